@@ -1,0 +1,1 @@
+"""Top-quark reconstruction with ONNX models, from NanoAOD files to paper plots."""

@@ -1,0 +1,30 @@
+"""The errors that a user can mend, and that the command line prints as one line."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class HeprecoError(Exception):
+    """Bad input, settings or installation. The message names the cause."""
+
+
+class UnreadableFileError(HeprecoError):
+    """A file, or a part of one, that cannot be read: the only kind of fault that a run may skip."""
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, made fit to end one of ours."""
+    return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A clause that suggests the nearest known name, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise HeprecoError(f"{module} is not installed; in a clone of hepreco, run: pip install '.[{extra}]'")

@@ -1,0 +1,1 @@
+"""Pythia events through a fast detector simulation into NanoAOD-like ROOT files."""

@@ -1,0 +1,50 @@
+"""The processes, and Pythia set up to make them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import awkward as ak
+import pythia8mc
+
+from hepreco.errors import HeprecoError
+from hepreco.generate.record import flatten_record
+from hepreco.physics.table import Array, Table
+
+COMMON = (
+    "Print:quiet = on",
+    "Beams:eCM = 13000",
+    "6:m0 = 172.5",
+    "PartonLevel:MPI = off",  # four times as fast, and jet calibrations subtract most of what it adds
+    "Random:setSeed = on",
+)
+_TTBAR = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")
+PROCESSES = {
+    "tt": _TTBAR,
+    "tt-dilepton": (*_TTBAR, "24:onMode = off", "24:onIfAny = 11 13"),
+    "ttH": ("HiggsSM:gg2Httbar = on", "HiggsSM:qqbar2Httbar = on", "25:onMode = off", "25:onIfMatch = 22 22"),
+}
+MAX_SEED = 900_000_000
+_MB_TO_PB = 1e9
+
+
+@dataclass(frozen=True)
+class Showered:
+    record: Table
+    weight: Array
+    cross_section: float
+    """In pb, with the branching fractions of forced decays."""
+
+
+def shower(commands: Sequence[str], n_events: int, seed: int, *, from_file: bool) -> Showered:
+    """Pythia's rare failures are made up for, except from a file, which has no events to spare."""
+    pythia = pythia8mc.Pythia("", False)
+    for command in (*COMMON, *commands, f"Random:seed = {seed}"):
+        if not pythia.readString(command, False):
+            raise HeprecoError(f"Pythia does not know the setting '{command}'")
+    if not pythia.init():
+        raise HeprecoError("Pythia cannot start with these settings and this input")
+    batch = pythia.nextBatch(n_events, "skip" if from_file else 2.0)
+    if len(batch) < 0.9 * n_events:
+        raise HeprecoError(f"Pythia could shower only {len(batch)} of {n_events} events; is the colour flow missing?")
+    weight = ak.to_numpy(batch.info.weights[:, 0])
+    return Showered(flatten_record(batch.prt), weight, pythia.infoPython().sigmaGen() * _MB_TO_PB)

@@ -1,0 +1,1 @@
+"""Selection, truth and systematic variations: arrays in, arrays out."""

@@ -1,0 +1,58 @@
+"""Angles, rapidities and nearest neighbours on flat columns."""
+
+from typing import cast
+
+import numpy as np
+
+from hepreco.physics.table import Array, Table, kernel
+
+
+def wrap(angle: Array) -> Array:
+    """Into the range from -pi to pi."""
+    return cast(Array, angle - 2 * np.pi * np.rint(angle / (2 * np.pi)))
+
+
+def rapidity(pt: Array, eta: Array, mass: Array) -> Array:
+    return cast(Array, np.arcsinh(pt * np.sinh(eta) / np.maximum(np.sqrt(pt * pt + mass * mass), 1e-9)))
+
+
+def pseudorapidity(pt: Array, rapidity: Array, mass: Array) -> Array:
+    return cast(Array, np.arcsinh(np.sqrt(pt * pt + mass * mass) * np.sinh(rapidity) / np.maximum(pt, 1e-9)))
+
+
+def cartesian(pt: Array, eta: Array, phi: Array, mass: Array) -> tuple[Array, Array, Array, Array]:
+    pz = pt * np.sinh(eta)
+    return pt * np.cos(phi), pt * np.sin(phi), pz, np.sqrt(pt * pt + pz * pz + mass * mass)
+
+
+def cylindrical(px: Array, py: Array, pz: Array, energy: Array) -> dict[str, Array]:
+    pt = np.sqrt(px * px + py * py)
+    return {
+        "pt": pt,
+        "eta": np.arcsinh(pz / np.maximum(pt, 1e-9)),
+        "phi": np.arctan2(py, px),
+        "mass": np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0)),
+    }
+
+
+def nearest(objects: Table, others: Table) -> tuple[Array, Array]:
+    """For each object, the row of the nearest of its event's `others` and their dR; -1 and infinity if none."""
+    a, b = ([table.offsets, table["eta"].astype(float), table["phi"].astype(float)] for table in (objects, others))
+    return _nearest(*a, *b)
+
+
+@kernel
+def _nearest(
+    offsets: Array, eta: Array, phi: Array, other_offsets: Array, other_eta: Array, other_phi: Array
+) -> tuple[Array, Array]:
+    row = np.full(len(eta), -1)
+    squared = np.full(len(eta), np.inf)
+    for event in range(len(offsets) - 1):
+        for i in range(offsets[event], offsets[event + 1]):
+            for j in range(other_offsets[event], other_offsets[event + 1]):
+                dphi = phi[i] - other_phi[j]
+                dphi -= 2 * np.pi * np.rint(dphi / (2 * np.pi))
+                candidate = (eta[i] - other_eta[j]) ** 2 + dphi**2
+                if candidate < squared[i]:
+                    row[i], squared[i] = j, candidate
+    return row, np.sqrt(squared)
