@@ -1,1 +1,60 @@
 """Top-quark reconstruction with ONNX models, from NanoAOD files to paper plots."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hepreco.errors import HeprecoError
+    from hepreco.jobs import plot, run
+    from hepreco.model import Model
+    from hepreco.physics.selection import Objects, Selection
+    from hepreco.physics.truth import match_tops
+    from hepreco.physics.variations import JetVariation
+    from hepreco.processors.analysis import Analysis
+    from hepreco.processors.filesets import load_analysis
+    from hepreco.processors.processor import AnalysisProcessor
+    from hepreco.reading import Layout, read
+    from hepreco.results.stored import Results
+
+__all__ = [
+    "Analysis",
+    "AnalysisProcessor",
+    "HeprecoError",
+    "JetVariation",
+    "Layout",
+    "Model",
+    "Objects",
+    "Results",
+    "Selection",
+    "load_analysis",
+    "match_tops",
+    "plot",
+    "read",
+    "run",
+]
+
+# Imported on first use: coffea takes seconds, which `hepreco --help` should not.
+_MODULES = {
+    "errors": ("HeprecoError",),
+    "jobs": ("plot", "run"),
+    "model": ("Model",),
+    "physics.selection": ("Objects", "Selection"),
+    "physics.truth": ("match_tops",),
+    "physics.variations": ("JetVariation",),
+    "processors.analysis": ("Analysis",),
+    "processors.filesets": ("load_analysis",),
+    "processors.processor": ("AnalysisProcessor",),
+    "reading": ("Layout", "read"),
+    "results.stored": ("Results",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"hepreco.{module}"), name)
+    raise AttributeError(f"module 'hepreco' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

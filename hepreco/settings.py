@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 import yaml
@@ -29,6 +29,18 @@ class Settings(pydantic.BaseModel):
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
+_Item = TypeVar("_Item")
+
+
+def located(path: str, info: pydantic.ValidationInfo) -> str:
+    """A path from a settings file, which starts from that file's folder."""
+    return path if "://" in path or info.context is None else str(info.context / Path(path).expanduser())
+
+
+Location = Annotated[str, pydantic.AfterValidator(located)]
+OneOrMore = Annotated[
+    tuple[_Item, ...], pydantic.BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
 
 
 def validate(kind: type[SettingsT], given: Any, origin: object, folder: Path | None = None) -> SettingsT:
@@ -42,11 +54,21 @@ def validate(kind: type[SettingsT], given: Any, origin: object, folder: Path | N
         raise HeprecoError(f"{origin}: {place + ': ' if place else ''}{message}") from None
 
 
-def load(kind: type[SettingsT], path: Path) -> SettingsT:
-    return validate(kind, read_yaml(path), path, path.resolve().parent)
+def check_format_version(stored: Any, newest: int, origin: object) -> None:
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise HeprecoError(f"{origin}: not written by hepreco (it has no format version)")
+    if version > newest:
+        raise HeprecoError(f"{origin}: has format version {version}, but this hepreco reads up to {newest}; upgrade it")
 
 
-def read_yaml(path: Path) -> Any:
+def load(kind: type[SettingsT], path: Path | None, overrides: dict[str, Any]) -> SettingsT:
+    """Settings from a file, if there is one, under those from the command line."""
+    given = read_yaml(path) if path else {}
+    return validate(kind, given | overrides, path or "the options", path and path.resolve().parent)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
@@ -56,7 +78,9 @@ def read_yaml(path: Path) -> Any:
         raise HeprecoError(f"{path}: {line}{error.problem}") from None
     except yaml.YAMLError as error:
         raise HeprecoError(f"{path}: not UTF-8 or UTF-16 text ({one_line(error)})") from None
-    return {} if content is None else content
+    if not isinstance(content, dict | None):
+        raise HeprecoError(f"{path}: must hold settings as 'key: value' lines")
+    return content or {}
 
 
 class _Loader(yaml.SafeLoader):

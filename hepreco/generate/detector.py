@@ -47,10 +47,12 @@ def without_detector(truth: Collisions, rng: np.random.Generator) -> Collisions:
     return Collisions(truth.collections | {"Jet": jets.where(jets["pt"] >= STORED_MIN_PT)}, truth.met)
 
 
-def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) -> Collisions:
+def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) -> tuple[Collisions, Array]:
+    """What is seen, and each event's number of pile-up collisions."""
     true_jets = truth.collections["Jet"]
     n_events = true_jets.n_events
-    pileup = rng.uniform(*detector.pileup, n_events) / 30
+    collisions = rng.uniform(*detector.pileup, n_events)
+    pileup = collisions / 30
 
     measured = _measure_jets(true_jets, pileup, _prompt_fraction(truth), detector, rng)
     extra = _pileup_jets(detector.pileup_jets * pileup, rng)
@@ -71,7 +73,7 @@ def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) ->
         found = _identify(truth.collections[name], true_jets, efficiency, resolution, rng)
         collections[name] = Table.joined([found, _fakes(measured, detector.fake_rate, rng)])
     collections["GenJet"] = true_jets.where(true_jets["pt"] >= 10)
-    return Collisions(truth.collections | collections, met)
+    return Collisions(truth.collections | collections, met), collisions
 
 
 def _vector_sum(jets: Table) -> Array:

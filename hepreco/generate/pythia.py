@@ -22,6 +22,18 @@ PROCESSES = {
     "tt": _TTBAR,
     "tt-dilepton": (*_TTBAR, "24:onMode = off", "24:onIfAny = 11 13"),
     "ttH": ("HiggsSM:gg2Httbar = on", "HiggsSM:qqbar2Httbar = on", "25:onMode = off", "25:onIfMatch = 22 22"),
+    # Far wider than any real Z', to give b, c and light jets from 250 GeV to several TeV.
+    "zprime": (
+        "NewGaugeBoson:ffbar2gmZZprime = on",
+        "Zprime:gmZmode = 3",
+        "32:m0 = 4000",
+        "32:mWidth = 2000",
+        "32:doForceWidth = on",
+        "32:onMode = off",
+        "32:onIfAny = 1 4 5",
+        "PhaseSpace:mHatMin = 600",
+    ),
+    "multijet": ("HardQCD:all = on", "PhaseSpace:pTHatMin = 50"),
 }
 MAX_SEED = 900_000_000
 _MB_TO_PB = 1e9
@@ -35,7 +47,7 @@ class Showered:
     """In pb, with the branching fractions of forced decays."""
 
 
-def shower(commands: Sequence[str], n_events: int, seed: int, *, from_file: bool) -> Showered:
+def shower(commands: Sequence[str], n_events: int, seed: int, *, from_file: bool, vertices: bool) -> Showered:
     """Pythia's rare failures are made up for, except from a file, which has no events to spare."""
     pythia = pythia8mc.Pythia("", False)
     for command in (*COMMON, *commands, f"Random:seed = {seed}"):
@@ -47,4 +59,4 @@ def shower(commands: Sequence[str], n_events: int, seed: int, *, from_file: bool
     if len(batch) < 0.9 * n_events:
         raise HeprecoError(f"Pythia could shower only {len(batch)} of {n_events} events; is the colour flow missing?")
     weight = ak.to_numpy(batch.info.weights[:, 0])
-    return Showered(flatten_record(batch.prt), weight, pythia.infoPython().sigmaGen() * _MB_TO_PB)
+    return Showered(flatten_record(batch.prt, vertices=vertices), weight, pythia.infoPython().sigmaGen() * _MB_TO_PB)

@@ -3,6 +3,7 @@
 import awkward as ak
 import numpy as np
 
+from hepreco.physics.collections import flat
 from hepreco.physics.kinematics import cylindrical
 from hepreco.physics.table import Array, Table, kernel
 
@@ -17,9 +18,12 @@ LAST_COPY = 1 << 13
 MOMENTUM = ("px", "py", "pz", "e")
 
 
-def flatten_record(particles: ak.Array) -> Table:
+def flatten_record(particles: ak.Array, *, vertices: bool) -> Table:
+    """With `vertices`, also where each particle was made, as `x`, `y` and `z` in mm."""
     links = Table.from_awkward(particles, ("id", "status", "mother1", "daughter1", "daughter2", "m"))
-    return links.with_columns(**{name: ak.to_numpy(ak.flatten(particles.p[name])) for name in MOMENTUM})
+    columns = {name: flat(particles.p[name]) for name in MOMENTUM}
+    columns |= {axis: flat(ak.fill_none(particles.vProd[f"p{axis}"], 0)) for axis in "xyz" if vertices}
+    return links.with_columns(**columns)
 
 
 def particles_at(record: Table, rows: Array) -> Table:

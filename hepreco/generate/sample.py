@@ -2,24 +2,24 @@
 
 import importlib.metadata
 import json
-import multiprocessing
 import tempfile
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import awkward as ak
 import numpy as np
 import uproot
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, model_validator
 
 from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError, did_you_mean
 from hepreco.generate import lhe, pythia
 from hepreco.generate.detector import Detector, simulate, without_detector
 from hepreco.generate.particle_level import Collisions, particle_level
+from hepreco.generate.tracker import Tracker, simulate_tracks
+from hepreco.parallel import process_map
 from hepreco.physics.table import Array, Table
 from hepreco.progress import progress_bar
 from hepreco.settings import Settings
@@ -34,6 +34,14 @@ class Generation(Settings):
     pythia: tuple[str, ...] = ()
     """Further Pythia commands, applied last."""
     detector: Detector | None = Detector()
+    tracks: bool = False
+    tracker: Tracker = Tracker()
+
+    @model_validator(mode="after")
+    def _tracks_need_a_detector(self) -> Self:
+        if self.tracks and self.detector is None:
+            raise ValueError("tracks need the detector")
+        return self
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ def generate(
         progress_bar("Generating", n_events) as advance,
     ):
         basket: list[_Block] = []
-        for block in _make_blocks(orders, workers):
+        for block in process_map(_make_block, orders, workers):
             weight = np.asarray(block.branches["genWeight"], float)
             count, sumw, sumw2 = count + len(weight), sumw + weight.sum(), sumw2 + weight @ weight
             cross_section_sum += block.cross_section * len(weight)
@@ -111,39 +119,29 @@ def _orders(process: str, n_events: int | None, seed: int, settings: Generation)
         raise HeprecoError(f"{process}: neither an LHE file nor a process ({known}")
 
 
-def _make_blocks(orders: Iterator[_Order], workers: int) -> Iterator[_Block]:
-    """In order, with only a few blocks in memory."""
-    if workers == 1:
-        yield from map(_make_block, orders)
-        return
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        pending: deque[Future[_Block]] = deque()
-        for order in orders:
-            pending.append(pool.submit(_make_block, order))
-            if len(pending) == 2 * workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-
-
 def _make_block(order: _Order) -> _Block:
     rng = np.random.default_rng([order.seed, order.block])
     showered = _shower(order, int(rng.integers(1, pythia.MAX_SEED)))
     truth = particle_level(showered.record)
     detector = order.settings.detector
-    seen = without_detector(truth, rng) if detector is None else simulate(truth, detector, rng)
+    seen, pileup = (without_detector(truth, rng), np.zeros(0)) if detector is None else simulate(truth, detector, rng)
+    collections = {name: table if name == "GenPart" else table.sorted_by_pt() for name, table in seen.collections.items()}
+    if order.settings.tracks:
+        collections |= simulate_tracks(showered.record, collections["Jet"], pileup, order.settings.tracker, rng)
+    seen = Collisions(collections, seen.met)
     return _Block(_branches(order, seen, truth, showered.weight), showered.cross_section)
 
 
 def _shower(order: _Order, seed: int) -> pythia.Showered:
     extra = (f"Beams:eCM = {order.settings.energy}", *order.settings.pythia)
     if order.lhe_document is None:
-        return pythia.shower((*pythia.PROCESSES[order.process], *extra), order.n_events, seed, from_file=False)
+        return pythia.shower((*pythia.PROCESSES[order.process], *extra), order.n_events, seed, from_file=False, vertices=order.settings.tracks)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "block.lhe")
         path.write_bytes(order.lhe_document)
         commands = ("Beams:frameType = 4", f"Beams:LHEF = {path}", *extra)
         try:
-            return pythia.shower(commands, order.n_events, seed, from_file=True)
+            return pythia.shower(commands, order.n_events, seed, from_file=True, vertices=order.settings.tracks)
         except HeprecoError as error:
             raise HeprecoError(f"{order.process}: {error}") from None
 
@@ -158,9 +156,8 @@ def _branches(order: _Order, seen: Collisions, truth: Collisions, weight: Array)
     }
     for name, met in (("MET", seen.met), ("GenMET", truth.met)):
         flat |= {f"{name}_pt": np.abs(met).astype(np.float32), f"{name}_phi": np.angle(met).astype(np.float32)}
-    ragged = {name: table if name == "GenPart" else table.sorted_by_pt() for name, table in seen.collections.items()}
     return {name: ak.Array(column) for name, column in flat.items()} | {
-        name: _narrowed(table).to_awkward() for name, table in ragged.items()
+        name: _narrowed(table).to_awkward() for name, table in seen.collections.items()
     }
 
 

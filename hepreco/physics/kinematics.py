@@ -36,14 +36,17 @@ def cylindrical(px: Array, py: Array, pz: Array, energy: Array) -> dict[str, Arr
 
 
 def nearest(objects: Table, others: Table) -> tuple[Array, Array]:
-    """For each object, the row of the nearest of its event's `others` and their dR; -1 and infinity if none."""
+    """For each object, the row of the nearest of its event's `others` and their dR; -1 and infinity if none.
+
+    Given one table twice, each object's nearest other one.
+    """
     a, b = ([table.offsets, table["eta"].astype(float), table["phi"].astype(float)] for table in (objects, others))
-    return _nearest(*a, *b)
+    return _nearest(*a, *b, objects is others)
 
 
 @kernel
 def _nearest(
-    offsets: Array, eta: Array, phi: Array, other_offsets: Array, other_eta: Array, other_phi: Array
+    offsets: Array, eta: Array, phi: Array, other_offsets: Array, other_eta: Array, other_phi: Array, same: bool
 ) -> tuple[Array, Array]:
     row = np.full(len(eta), -1)
     squared = np.full(len(eta), np.inf)
@@ -53,6 +56,6 @@ def _nearest(
                 dphi = phi[i] - other_phi[j]
                 dphi -= 2 * np.pi * np.rint(dphi / (2 * np.pi))
                 candidate = (eta[i] - other_eta[j]) ** 2 + dphi**2
-                if candidate < squared[i]:
+                if candidate < squared[i] and not (same and i == j):
                     row[i], squared[i] = j, candidate
     return row, np.sqrt(squared)

@@ -88,8 +88,12 @@ class Table:
         rows = np.flatnonzero(keep)
         return Table.from_rows(self.event[rows], self.n_events, self._take(rows))
 
+    def sorted_by(self, key: Array) -> "Table":
+        """Within each event."""
+        return Table(self.offsets, self._take(_order_within(self.offsets, key.astype(float))))
+
     def sorted_by_pt(self) -> "Table":
-        return Table(self.offsets, self._take(np.lexsort((-self["pt"], self.event))))
+        return self.sorted_by(-self["pt"])
 
     def with_columns(self, **columns: Array) -> "Table":
         return Table(self.offsets, self.columns | columns)
@@ -107,3 +111,17 @@ class Table:
 
     def _take(self, rows: Array) -> dict[str, Array]:
         return {name: column[rows] for name, column in self.columns.items()}
+
+
+@kernel
+def _order_within(offsets: Array, key: Array) -> Array:
+    """An insertion sort: events are short, and usually in order already."""
+    order = np.arange(len(key))
+    for event in range(len(offsets) - 1):
+        for row in range(offsets[event], offsets[event + 1]):
+            place = row
+            while place > offsets[event] and key[order[place - 1]] > key[row]:
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = row
+    return order

@@ -1,0 +1,3 @@
+from hepreco.cli import main
+
+main()

@@ -1,0 +1,158 @@
+"""The command line. Each command imports what it needs, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hepreco.errors import HeprecoError, require_extra
+
+if TYPE_CHECKING:
+    from hepreco.results.stored import Results
+
+_PATH = click.Path(path_type=Path)
+_POSITIVE = click.IntRange(min=1)
+_results_folder = click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The results folder.")
+_output_file = click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True)
+_settings_file = click.option("--settings", type=_PATH, metavar="YAML", help="Further settings.")
+
+
+def main() -> None:
+    try:
+        commands(prog_name="hepreco")
+    except HeprecoError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    click.echo(f"hepreco: error: {' '.join(message.splitlines())}", err=True)
+    sys.exit(1)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="hepreco")
+def commands() -> None:
+    """Top-quark reconstruction with ONNX models, from NanoAOD files to paper plots."""
+
+
+@commands.command()
+@_results_folder
+def demo(output: Path) -> None:
+    """Run the main job on the packaged samples."""
+    from hepreco import jobs
+
+    _show(jobs.run(Path(__file__).with_name("samples") / "demo.yaml", output, workers=1, log=_note), output)
+
+
+@commands.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@_results_folder
+@click.option("--model", "models", multiple=True, help="A shipped name, an ONNX file, or 'none'.  [default: cpt]")
+@click.option("--workers", type=_POSITIVE, help="Local processes.  [default: up to 8, as the job needs]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@click.option("--chunk-size", type=_POSITIVE, help="The most events in memory in each worker.  [default: 50000]")
+@click.option("--skip-bad-files", is_flag=True, help="Go on past unreadable files, and list what was lost.")
+@click.option("--friend-trees", is_flag=True, help="Also write the models' outputs for each event.")
+@click.option("--plots/--no-plots", default=True, help="'hepreco plot' can draw them later.")
+def run(inputs: tuple[str, ...], output: Path, models: tuple[str, ...], skip_bad_files: bool, friend_trees: bool, **options: Any) -> None:
+    """Select events, run models, and write histograms, tables and plots.
+
+    INPUT is ROOT or parquet files, folders, globs or URLs; or one analysis YAML or fileset JSON.
+    An interrupted run goes on where it stopped when the same command is given again.
+    """
+    from hepreco import jobs
+    from hepreco.processors.filesets import analysis_of
+
+    analysis = analysis_of(inputs, _given(models=models, skip_bad_files=skip_bad_files, friend_trees=friend_trees))
+    chosen = {name: value for name, value in options.items() if value is not None}
+    _show(jobs.run(analysis, output, log=_note, **chosen), output)
+
+
+@commands.command()
+@click.argument("folder", type=_PATH, metavar="DIR")
+def plot(folder: Path) -> None:
+    """Redraw the plots and tables from saved results."""
+    from hepreco import jobs
+
+    _show(jobs.plot(folder), folder)
+
+
+@commands.command()
+@click.argument("process")
+@click.option("-n", "--events", type=_POSITIVE, help="How many; for an LHE file, by default all.")
+@_output_file
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, show_default=True)
+@click.option("--workers", type=_POSITIVE, default=1, show_default=True)
+@click.option("--no-detector", is_flag=True, help="Write particle level.")
+@click.option("--tracks", is_flag=True, help="Also write the jets' tracks, for flavour tagging.")
+@_settings_file
+def generate(process: str, events: int | None, output: Path, seed: int, workers: int, no_detector: bool, tracks: bool, settings: Path | None) -> None:
+    """Make a NanoAOD-like sample with Pythia.
+
+    PROCESS is ttH, tt, tt-dilepton, zprime, multijet, or an LHE file.
+    """
+    require_extra("generate", "pythia8mc", "fastjet")
+    from hepreco.generate import sample
+    from hepreco.settings import load
+
+    generation = load(sample.Generation, settings, _given(tracks=tracks) | ({"detector": None} if no_detector else {}))
+    count = sample.generate(process, events, output, seed=seed, workers=workers, settings=generation)
+    click.echo(f"Wrote {count} events to {output}")
+
+
+@commands.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@_output_file
+@click.option("--epochs", type=_POSITIVE, help="[default: 10]")
+@click.option("--network", metavar="PRESET", help="'small' or 'published'.  [default: small]")
+@click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
+@click.option("--device", help="cpu, cuda, cuda:1...  [default: a GPU if there is one]")
+@_settings_file
+def train(inputs: tuple[str, ...], output: Path, device: str | None, settings: Path | None, **options: Any) -> None:
+    """Train a top model on files with truth, and write one ONNX file.
+
+    An interrupted training goes on where it stopped when the same command is given again.
+    """
+    require_extra("train", "torch", "onnx", "onnxscript")
+    from hepreco.settings import load
+    from hepreco.training import tops
+    from hepreco.training.settings import Training
+
+    chosen = {name: value for name, value in options.items() if value is not None}
+    tops.train(inputs, output, load(Training, settings, chosen), device=device, log=click.echo)
+    click.echo(f"Wrote {output}")
+
+
+@commands.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+def inspect(paths: tuple[str, ...]) -> None:
+    """Check input files or an analysis without running it, or describe a model."""
+    from hepreco.inspection import describe
+
+    for line in describe(paths):
+        click.echo(line)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value}
+
+
+def _note(text: str) -> None:
+    click.echo(f"note: {text}")
+
+
+def _show(results: "Results", folder: Path) -> None:
+    from hepreco.results.summary import summarise
+    from hepreco.results.tables import tables_of
+
+    summary = summarise(results)
+    tables = tables_of(summary, results.data_label)
+    for name in ("yields", "resolution"):
+        if name in tables:
+            click.echo(f"\n{tables[name].to_text()}")
+    counts = {"events": "events read", "selected": "selected", "jets": "jets", "reconstructable": "reconstructable tops"}
+    click.echo("\n" + ", ".join(f"{summary[key]} {text}" for key, text in counts.items() if key in summary))
+    click.echo(f"Report: {folder / 'report.html'}")

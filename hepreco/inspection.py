@@ -1,0 +1,42 @@
+"""What `hepreco inspect` prints."""
+
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from hepreco.model import Model, shipped_names
+from hepreco.processors.executors import Local
+from hepreco.processors.filesets import analysis_of
+from hepreco.processors.runner import Run
+from hepreco.tasks import tops
+
+
+def describe(paths: Sequence[str]) -> Iterator[str]:
+    models = [path for path in paths if path in shipped_names() or path.endswith(".onnx")]
+    for path in models:
+        yield from _model(Model.load(path))
+    if inputs := [path for path in paths if path not in models]:
+        yield from _inputs(inputs)
+
+
+def _model(model: Model) -> Iterator[str]:
+    yield f"{model.name}: predicts top quarks (sha256 {model.digest[:16]})"
+    yield f"needs: jets with b-tags and MET; leptons and photons if stored; at most {tops.MAX_OBJECTS} objects an event"
+    yield yaml.safe_dump(model.card.model_dump(mode="json"), sort_keys=False, default_flow_style=None, width=100)
+
+
+def _inputs(inputs: Sequence[str]) -> Iterator[str]:
+    run = Run(analysis_of(inputs), Local())
+    run.rehearse()
+    plan, selection = run.plan, run.plan.analysis.selection
+    for name, files in plan.files.items():
+        stored = frozenset.intersection(*(file.branches for file in files))
+        yield f"{name}: {plan.kind(name)}, {sum(file.n_events for file in files)} events in {len(files)} file(s)"
+        yield f"  collections: {', '.join(sorted(branch.removesuffix('_pt') for branch in stored if branch.endswith('_pt')))}"
+        yield f"  b-tags: {', '.join(sorted(branch for branch in stored if branch.startswith('Jet_btag')))}"
+        yield f"  top truth: {'yes' if any(file.has_tops for file in files) else 'no'}"
+        if all("genEventCount" in file.runs for file in files):
+            yield f"  Runs tree: {sum(file.runs['genEventCount'] for file in files):.0f} generated events"
+        yield from (f"  unreadable: {loss.path}: {loss.cause}" for loss in plan.lost[name])
+    yield f"A run would use Jet_{selection.btag_field} >= {selection.btag_threshold} and {selection.met}."
+    yield from (f"note: {note}" for note in plan.notes)

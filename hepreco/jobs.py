@@ -1,0 +1,54 @@
+"""Whole jobs, from inputs to a results folder."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hepreco.plotting.report import write_report
+from hepreco.processors.analysis import Analysis
+from hepreco.processors.executors import executor_for
+from hepreco.processors.filesets import analysis_of
+from hepreco.processors.runner import Run
+from hepreco.results.folder import staged
+from hepreco.results.stored import Results
+
+CHUNK_SIZE = 50_000
+
+
+def run(
+    inputs: Analysis | str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    workers: int | None = None,
+    scheduler: Any = None,
+    chunk_size: int = CHUNK_SIZE,
+    plots: bool = True,
+    log: Callable[[str], None] = lambda _: None,
+) -> Results:
+    """Run an analysis, or the default one on plain files, and write its results folder.
+
+    `scheduler` is the address of a Dask scheduler or a `distributed.Client`. `log` is given each note as it arises.
+    """
+    if not isinstance(inputs, Analysis):
+        inputs = analysis_of([str(inputs)] if isinstance(inputs, str | Path) else [str(name) for name in inputs])
+    output = Path(output)
+    with executor_for(workers, scheduler) as executor:
+        checked = Run(inputs, executor)
+        for note in checked.plan.notes:
+            log(note)
+        with staged(output, remove_stale=True) as staging:
+            results, checkpoint = checked.process(output, staging, chunk_size)
+            for note in results.notes[len(checked.plan.notes) :]:
+                log(note)
+            results.save(staging)
+            write_report(results, staging, plots=plots)
+    checkpoint.remove()
+    return results
+
+
+def plot(folder: str | Path) -> Results:
+    """Remake the tables, figures and report from a folder's results.json."""
+    results = Results.load(folder)
+    with staged(Path(folder), remove_stale=False) as staging:
+        write_report(results, staging)
+    return results

@@ -1,0 +1,89 @@
+"""Reading collections out of NanoEvents, or any awkward array of that shape, without touching other branches."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from coffea.nanoevents.methods import vector
+
+from hepreco.errors import HeprecoError
+from hepreco.physics.table import FOUR_VECTOR, Array, Table, offsets_of
+
+VECTOR_OPTIONS: dict[str, Any] = {"with_name": "PtEtaPhiMLorentzVector", "behavior": vector.behavior}
+_EVENT_ID = ("run", "luminosityBlock", "event")
+
+
+def require(events: ak.Array, name: str, fields: Iterable[str]) -> ak.Array:
+    """The collection `name`, which must have these fields."""
+    stored = events[name].fields if name in events.fields else ()
+    for field in fields:
+        if field not in stored:
+            raise HeprecoError(f"the branch {name}_{field} is missing")
+    return events[name]
+
+
+def branch(events: ak.Array, name: str) -> ak.Array | None:
+    """A branch by its name in the file, such as `HLT_IsoMu24`, or None if it is not there."""
+    collection, _, field = name.partition("_")
+    if name in events.fields:
+        return events[name]
+    return events[collection][field] if collection in events.fields and field in events[collection].fields else None
+
+
+def flat(values: ak.Array) -> Array:
+    """All values of a column, in event order."""
+    return np.asarray(ak.to_numpy(ak.ravel(values), allow_missing=False))
+
+
+def four_vectors(collection: ak.Array, *extra: str) -> Table:
+    """Masses are never negative, as rounding leaves them in NanoAOD, and 0 where none is stored."""
+    has_mass = hasattr(collection, "mass")
+    table = Table.from_awkward(collection, (*(FOUR_VECTOR if has_mass else FOUR_VECTOR[:3]), *extra))
+    return table.with_columns(mass=np.maximum(table["mass"], 0) if has_mass else np.zeros_like(table["pt"]))
+
+
+def no_objects(n_events: int) -> ak.Array:
+    columns = {name: np.zeros(0, np.float32) for name in FOUR_VECTOR}
+    return Table(np.zeros(n_events + 1, np.int64), columns).to_awkward(**VECTOR_OPTIONS)
+
+
+def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
+    """`collection[keep]` with further fields; `keep` and `columns` have one value for each object of `collection`.
+
+    Built from layouts, because `ak.with_field` would read every branch of a lazy collection from the file.
+    """
+    lists = collection.layout
+    while not lists.is_list:
+        lists = lists.project()
+    starts = np.asarray(lists.starts.data)
+    every = Table(offsets_of(np.asarray(lists.stops.data) - starts), columns)
+    rows, records = (starts[every.event] + every.position)[keep], lists.content
+    while not records.is_record:
+        index = records.to_IndexedOptionArray64().index if records.is_option else records.index
+        rows, records = np.asarray(index.data)[rows], records.content
+    kept = every.where(keep)
+    index = ak.index.Index64(rows.astype(np.int64))
+    contents = {name: ak.contents.IndexedArray.simplified(index, records.content(name)) for name in records.fields}
+    contents |= {name: ak.contents.NumpyArray(column) for name, column in kept.columns.items()}
+    chosen = ak.contents.RecordArray(list(contents.values()), list(contents), len(rows), parameters=records.parameters)
+    layout = ak.contents.ListOffsetArray(ak.index.Index64(kept.offsets), chosen, parameters=lists.parameters)
+    return ak.Array(layout, behavior=collection.behavior, attrs=collection.attrs)
+
+
+def finite_events(table: Table, fields: Iterable[str] = FOUR_VECTOR) -> Array:
+    """One flag an event: none of its rows holds a NaN or an infinity."""
+    finite = np.ones(table.n_events, bool)
+    for field in fields:
+        if not np.isfinite(table[field]).all():
+            finite[table.event[~np.isfinite(table[field])]] = False
+    return finite
+
+
+def event_weights(events: ak.Array) -> Array:
+    return flat(events["genWeight"]).astype(float) if "genWeight" in events.fields else np.ones(len(events))
+
+
+def event_ids(events: ak.Array) -> list[Array]:
+    """Those of the run, luminosity block and event numbers that are stored."""
+    return [flat(events[name]) for name in _EVENT_ID if name in events.fields]

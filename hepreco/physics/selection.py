@@ -1,0 +1,183 @@
+"""The selection of objects and events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+import awkward as ak
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from hepreco.physics import choices
+from hepreco.physics.collections import finite_events, flat, four_vectors, no_objects, require, subset
+from hepreco.physics.kinematics import nearest
+from hepreco.physics.table import FOUR_VECTOR, Array, Table
+from hepreco.settings import Settings
+
+
+class Cuts(Settings):
+    """Acceptance, and identification through those of `ID_FIELDS` that the file stores."""
+
+    ID_FIELDS: ClassVar[tuple[str, ...]]
+    min_pt: NonNegativeFloat = 10
+    max_eta: PositiveFloat = 2.5
+    identify: bool = True
+
+    def accepts(self, objects: Table) -> Array:
+        keep: Array = (objects["pt"] >= self.min_pt) & (np.abs(objects["eta"]) <= self.max_eta)
+        for passes in self._identification(objects.columns) if self.identify else ():
+            keep &= passes
+        return keep
+
+    def _identification(self, stored: Mapping[str, Array]) -> list[Array]:
+        raise NotImplementedError
+
+
+class JetCuts(Cuts):
+    ID_FIELDS = ("jetId",)
+    min_pt: NonNegativeFloat = 25
+    id_bits: NonNegativeInt = 2
+
+    def _identification(self, stored: Mapping[str, Array]) -> list[Array]:
+        return [stored["jetId"].astype(int) & self.id_bits == self.id_bits] if "jetId" in stored else []
+
+
+class ElectronCuts(Cuts):
+    ID_FIELDS = ("cutBased",)
+    min_id: NonNegativeInt = 2
+
+    def _identification(self, stored: Mapping[str, Array]) -> list[Array]:
+        return [stored["cutBased"] >= self.min_id] if "cutBased" in stored else []
+
+
+class MuonCuts(Cuts):
+    ID_FIELDS = ("isPFcand", "isGlobal", "isTracker", "pfRelIso04_all")
+    max_isolation: PositiveFloat = 0.25
+
+    def _identification(self, stored: Mapping[str, Array]) -> list[Array]:
+        cuts = [stored["isPFcand"] != 0] if "isPFcand" in stored else []
+        if "isGlobal" in stored and "isTracker" in stored:
+            cuts.append((stored["isGlobal"] != 0) | (stored["isTracker"] != 0))
+        if "pfRelIso04_all" in stored:
+            cuts.append(stored["pfRelIso04_all"] < self.max_isolation)
+        return cuts
+
+
+class PhotonCuts(Cuts):
+    ID_FIELDS = ("electronVeto", "cutBased", "cutBasedBitmap")
+    min_pt: NonNegativeFloat = 20
+    min_id: NonNegativeInt = 2
+
+    def _identification(self, stored: Mapping[str, Array]) -> list[Array]:
+        cuts = [stored["electronVeto"] != 0] if "electronVeto" in stored else []
+        if "cutBased" in stored:
+            cuts.append(stored["cutBased"] >= self.min_id)
+        elif "cutBasedBitmap" in stored and self.min_id:
+            cuts.append(stored["cutBasedBitmap"].astype(int) & (1 << self.min_id - 1) != 0)
+        return cuts
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Selected objects, with one entry for each event. Collections that are left out count as empty.
+
+    `jets` need a boolean field `btag`, or one of NanoAOD's b-tag discriminants.
+    """
+
+    jets: ak.Array
+    electrons: ak.Array = None
+    muons: ak.Array = None
+    photons: ak.Array = None
+    met: ak.Array = None
+    passed: ak.Array = None
+    cuts: dict[str, Array] = field(default_factory=dict, repr=False)
+    """The event cuts behind `passed`, in order."""
+
+    def __post_init__(self) -> None:
+        n_events = len(self.jets)
+        for name in ("electrons", "muons", "photons"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, no_objects(n_events))
+        if self.passed is None:
+            object.__setattr__(self, "passed", ak.Array(np.ones(n_events, bool)))
+        for name in ("electrons", "muons", "photons", "met", "passed"):
+            if getattr(self, name) is not None and len(getattr(self, name)) != n_events:
+                raise ValueError(f"{name} has {len(getattr(self, name))} events, but jets has {n_events}")
+
+
+class Selection(Settings):
+    """Call it on events to get their `Objects`. An event passes with enough b-tags, and enough jets or leptons."""
+
+    jets: JetCuts = JetCuts()
+    electrons: ElectronCuts = ElectronCuts()
+    muons: MuonCuts = MuonCuts()
+    photons: PhotonCuts = PhotonCuts()
+    overlap_dr: NonNegativeFloat = 0.4
+    btag: str | None = None
+    """A field of the jets; by default the best discriminant that is stored and filled."""
+    btag_threshold: float | None = None
+    """By default the discriminant's medium working point."""
+    met: str | None = None
+    min_btags: NonNegativeInt = 1
+    min_jets: NonNegativeInt = 3
+    min_leptons: NonNegativeInt = 1
+
+    @model_validator(mode="after")
+    def _threshold_is_known(self) -> Self:
+        if self.btag and self.btag_threshold is None and self.btag_field not in choices.MEDIUM_WORKING_POINTS:
+            raise ValueError(f"the b-tag discriminant {self.btag} has no known working point; set btag_threshold")
+        return self
+
+    @property
+    def btag_field(self) -> str | None:
+        return self.btag and self.btag.removeprefix("Jet_")
+
+    @property
+    def collections(self) -> dict[str, Cuts]:
+        return {"Jet": self.jets, "Electron": self.electrons, "Muon": self.muons, "Photon": self.photons}
+
+    def branches(self) -> set[str]:
+        """Every branch that the selection may read, if the file has it."""
+        fields = {name: {*FOUR_VECTOR, *cuts.ID_FIELDS} for name, cuts in self.collections.items()}
+        fields["Jet"] |= {self.btag_field} if self.btag_field else set(choices.MEDIUM_WORKING_POINTS)
+        fields |= {name: {"pt", "phi"} for name in choices.met_names(self.met)}
+        return {f"{name}_{field}" for name, names in fields.items() for field in names}
+
+    def __call__(self, events: ak.Array) -> Objects:
+        require(events, "Jet", [*FOUR_VECTOR, *([self.btag_field] if self.btag_field else [])])
+        met = choices.met_of(events, self.met)
+        stored = {name: _stored(events, name) for name in self.collections}
+        tables = {name: _with_id(stored[name], cuts) for name, cuts in self.collections.items()}
+
+        finite = np.isfinite(flat(met["pt"])) & np.isfinite(flat(met["phi"]))
+        for table in tables.values():
+            finite &= finite_events(table)
+        keep = {name: self.collections[name].accepts(table) & finite[table.event] for name, table in tables.items()}
+        for name in ("Electron", "Muon", "Photon"):
+            keep["Jet"] &= nearest(tables["Jet"], tables[name].where(keep[name]))[1] > self.overlap_dr
+
+        btag = choices.btagged(stored["Jet"], self.btag_field, self.btag_threshold)
+        count = {name: table.sum(keep[name]) for name, table in tables.items()}
+        cuts = {
+            "finite kinematics": finite,
+            f"at least {self.min_btags} b-tag": tables["Jet"].sum(keep["Jet"] & btag) >= self.min_btags,
+            f"at least {self.min_jets} jets or {self.min_leptons} lepton": (count["Jet"] >= self.min_jets)
+            | (count["Electron"] + count["Muon"] >= self.min_leptons),
+        }
+        return Objects(
+            jets=subset(stored["Jet"], keep["Jet"], btag=btag),
+            electrons=subset(stored["Electron"], keep["Electron"]),
+            muons=subset(stored["Muon"], keep["Muon"]),
+            photons=subset(stored["Photon"], keep["Photon"]),
+            met=met,
+            passed=ak.Array(np.all(list(cuts.values()), axis=0)),
+            cuts=cuts,
+        )
+
+
+def _stored(events: ak.Array, name: str) -> ak.Array:
+    return require(events, name, ("pt", "eta", "phi")) if name in events.fields else no_objects(len(events))
+
+
+def _with_id(collection: ak.Array, cuts: Cuts) -> Table:
+    return four_vectors(collection, *(name for name in cuts.ID_FIELDS if name in collection.fields))

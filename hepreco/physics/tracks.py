@@ -1,0 +1,134 @@
+"""The tracks of each jet, from PFNano's `PFCands` and `JetPFCands`."""
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from operator import itemgetter
+from typing import Annotated
+
+import awkward as ak
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from hepreco.errors import HeprecoError
+from hepreco.physics.collections import flat, require
+from hepreco.physics.kinematics import wrap
+from hepreco.physics.table import Array, Table
+from hepreco.settings import Settings
+
+MAX_TRACKS = 256
+_MM = 10  # in a cm
+
+
+class Origin(IntEnum):
+    PILE_UP = 0
+    FAKE = 1
+    PRIMARY = 2
+    FROM_B = 3
+    FROM_B_VIA_C = 4
+    FROM_C = 5
+    FROM_TAU = 6
+    OTHER_SECONDARY = 7
+
+
+HEAVY_FLAVOUR = (Origin.FROM_B, Origin.FROM_B_VIA_C, Origin.FROM_C)
+HIT_COUNTS = (
+    "nPixelHits", "nStripHits", "nInnermostHits", "nNextToInnermostHits", "nInnermostSharedHits", "nInnermostSplitHits",
+    "nPixelSharedHits", "nPixelSplitHits", "nStripSharedHits", "nPixelHoles", "nStripHoles",
+)  # fmt: skip
+TRUTH = ("origin", "vertex")
+_ALWAYS_NEEDED = ("pt", "eta", "phi", "d0", "dz")
+
+
+def _signed(value: Array, direction: Array) -> Array:
+    """Positive if the track crosses the jet's axis in front of the primary vertex, as a decay product does."""
+    return np.where(direction > 0, -value, value)
+
+
+# Each variable, from the stored fields that it names and from `dphi` and `deta`. Lengths are in mm.
+VARIABLES: dict[str, tuple[tuple[str, ...], Callable[[Table], Array]]] = {
+    "d0": ((), lambda t: _MM * t["d0"]),
+    "z0SinTheta": ((), lambda t: _MM * t["dz"] / np.cosh(t["eta"])),
+    "dphi": ((), lambda t: t["dphi"]),
+    "deta": ((), lambda t: t["deta"]),
+    "qOverP": (("charge",), lambda t: t["charge"] / (t["pt"] * np.cosh(t["eta"]))),
+    "d0Significance": (("d0Err",), lambda t: _signed(t["d0"], t["dphi"]) / t["d0Err"]),
+    "z0Significance": (("dzErr",), lambda t: _signed(t["dz"], t["deta"]) / t["dzErr"]),
+    "signedD0": ((), lambda t: _MM * _signed(t["d0"], t["dphi"])),
+    "signedZ0SinTheta": ((), lambda t: _MM * _signed(t["dz"], t["deta"]) / np.cosh(t["eta"])),
+    "leptonFlag": (("pdgId",), lambda t: np.select([np.abs(t["pdgId"]) == 11, np.abs(t["pdgId"]) == 13], [-1, 1])),
+    **{name: ((name,), itemgetter(name)) for name in ("phiErr", "thetaErr", "qOverPErr", *HIT_COUNTS)},
+}
+
+
+class TrackCuts(Settings):
+    min_pt: NonNegativeFloat = 0.5
+    max_d0: PositiveFloat = 3.5
+    """In mm, like the next."""
+    max_z0_sin_theta: PositiveFloat = 5
+    max_tracks: Annotated[PositiveInt, Field(le=MAX_TRACKS)] = 40
+    """A jet keeps those with the highest signed d0 significance."""
+
+
+def track_branches(variables: Iterable[str]) -> set[str]:
+    fields = {*_fields_for(variables), "d0Err", "dzErr", "jetIdx", *TRUTH}
+    return {"JetPFCands_jetIdx", "JetPFCands_pFCandsIdx"} | {f"PFCands_{field}" for field in fields}
+
+
+def tracks_of(events: ak.Array, jets: Table, chosen: Array, cuts: TrackCuts, variables: Iterable[str], *, truth: bool) -> Table:
+    """A table whose "events" are the `chosen` of `jets`, which are all of `events.Jet`.
+
+    Its columns are the variables, `index` in `events.PFCands`, and with `truth` those of `TRUTH` that are stored.
+    """
+    if "PFCands" not in events.fields:
+        raise HeprecoError(
+            "a flavour tagger needs tracks, in PFCands and JetPFCands, and plain NanoAOD has none: "
+            "use PFNano or BTVNano files, or 'hepreco generate --tracks'"
+        )
+    needed = _fields_for(variables)
+    stored = require(events, "PFCands", needed)
+    labels = [name for name in TRUTH if truth and name in stored.fields]
+    errors = [name for name in ("d0Err", "dzErr") if name in stored.fields]
+    candidates = Table.from_awkward(stored, {*needed, *labels, *errors})
+    jet, row = _links(events, jets, candidates)
+
+    with np.errstate(all="ignore"):
+        usable = (candidates["pt"] > cuts.min_pt) & (np.abs(_MM * candidates["d0"]) < cuts.max_d0)
+        usable &= np.abs(VARIABLES["z0SinTheta"][1](candidates)) < cuts.max_z0_sin_theta
+    for name in errors:
+        usable &= candidates[name] > 0  # the others have no track details
+    for name in {*needed, *errors}:
+        usable &= np.isfinite(candidates[name])
+    keep = chosen[jet] & usable[row]
+    jet, row = jet[keep], row[keep]
+    columns = {name: column[row] for name, column in candidates.columns.items()} | {"index": candidates.position[row]}
+    columns |= {"dphi": wrap(columns["phi"] - jets["phi"][jet]), "deta": columns["eta"] - jets["eta"][jet]}
+
+    owner = np.cumsum(chosen)[jet] - 1
+    order = np.argsort(owner, kind="stable")
+    tracks = Table.from_rows(owner[order], int(chosen.sum()), {name: column[order] for name, column in columns.items()})
+    tracks = tracks.sorted_by(-VARIABLES["d0Significance" if "d0Err" in errors else "signedD0"][1](tracks))
+    if tracks.counts.max(initial=0) > cuts.max_tracks:
+        tracks = tracks.where(tracks.position < cuts.max_tracks)
+    values = {name: VARIABLES[name][1](tracks) for name in variables}
+    return Table(tracks.offsets, values | {name: tracks[name] for name in ("index", *labels)})
+
+
+def _fields_for(variables: Iterable[str]) -> list[str]:
+    return [*_ALWAYS_NEEDED, *(field for name in variables for field in VARIABLES[name][0])]
+
+
+def _links(events: ak.Array, jets: Table, candidates: Table) -> tuple[Array, Array]:
+    """The row of the jet and of the candidate for each of their associations."""
+    if "JetPFCands" in events.fields:
+        links = Table.from_awkward(require(events, "JetPFCands", ("jetIdx", "pFCandsIdx")), ("jetIdx", "pFCandsIdx"))
+        event, jet, candidate = links.event, links["jetIdx"].astype(np.int64), links["pFCandsIdx"].astype(np.int64)
+    elif "jetIdx" in events["PFCands"].fields:
+        event, jet, candidate = candidates.event, flat(events["PFCands"]["jetIdx"]).astype(np.int64), candidates.position
+    elif jets.counts.max(initial=0) <= 1:
+        event, jet, candidate = candidates.event, jets.counts[candidates.event] - 1, candidates.position
+    else:
+        raise HeprecoError("the branch JetPFCands_jetIdx, which says which tracks belong to which jet, is missing")
+    linked = (jet >= 0) & (candidate >= 0)
+    if np.any(linked & ((jet >= jets.counts[event]) | (candidate >= candidates.counts[event]))):
+        raise HeprecoError("the tracks' indices point past the end of Jet or PFCands; were those filtered without them?")
+    return (jets.offsets[event] + jet)[linked], (candidates.offsets[event] + candidate)[linked]

@@ -1,0 +1,152 @@
+"""True top quarks, their decays, and the jets that they left."""
+
+import itertools
+from collections.abc import Sequence
+
+import awkward as ak
+import numpy as np
+
+from hepreco.errors import HeprecoError
+from hepreco.physics.collections import VECTOR_OPTIONS, four_vectors, require
+from hepreco.physics.kinematics import nearest, rapidity, wrap
+from hepreco.physics.selection import Objects
+from hepreco.physics.table import FOUR_VECTOR, Array, Table, kernel
+
+MATCH_DR = 0.4
+GEN_FIELDS = (*FOUR_VECTOR, "pdgId", "genPartIdxMother")
+BRANCHES = {f"GenPart_{field}" for field in GEN_FIELDS}
+
+DECAYS = ("hadronic", "electron", "muon", "tau", "unknown")
+REASONS = ("reconstructable", "leptonic", "quark without jet", "quarks share a jet", "decay not stored")
+
+
+def is_stored(events: ak.Array) -> bool:
+    return "GenPart" in events.fields
+
+
+def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
+    """The true tops of each event, as four-vectors with these further fields.
+
+    `pdgId`, `rapidity`, `hadronic` and `reconstructable`; `decay` and `reason`, one of `DECAYS` and of `REASONS`;
+    and `jets`, the index in `events.Jet` for the b and for the W's two quarks, or None.
+    """
+    jets = four_vectors(objects.jets)
+    tops = label_tops(events, jets)
+    stored_jets = Table.from_awkward(require(events, "Jet", ("eta", "phi")), ("eta", "phi"))
+    # By direction, so that jets which the analyst has recalibrated or reordered are found too.
+    in_events = nearest(jets, stored_jets)[0] - stored_jets.offsets[jets.event]
+    index = np.append(in_events, -1)[tops["jets"]]
+    columns = {name: tops[name] for name in (*FOUR_VECTOR, "rapidity", "pdgId", "hadronic", "reconstructable")} | {
+        "decay": _named(tops["decay"], DECAYS),
+        "reason": _named(tops["reason"], REASONS),
+        "jets": ak.from_regular(ak.from_numpy(np.ma.masked_less(index, 0), regulararray=True)),
+    }
+    return Table(tops.offsets, columns).to_awkward(**VECTOR_OPTIONS)
+
+
+def label_tops(events: ak.Array, jets: Table) -> Table:
+    """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers."""
+    gen = Table.from_awkward(require(events, "GenPart", GEN_FIELDS), GEN_FIELDS)
+    event, rows, products = _find_tops(gen.offsets, gen["pdgId"].astype(np.int64), gen["genPartIdxMother"].astype(np.int64))
+    tops = Table.from_rows(event, gen.n_events, {name: gen[name][rows] for name in (*FOUR_VECTOR, "pdgId")})
+    directions = {f"product_{name}": np.where(products >= 0, gen[name][products], np.nan) for name in ("eta", "phi")}
+    tops = tops.with_columns(**directions)
+
+    charged = np.where(np.all(products >= 0, axis=1), np.abs(gen["pdgId"][products[:, 1]]), 0)
+    hadronic = (charged >= 1) & (charged <= 5)
+    decay = np.select([hadronic, charged == 11, charged == 13, charged == 15], range(4), DECAYS.index("unknown"))
+    matched = np.stack([match_product(tops, product, jets) for product in range(3)], axis=1)
+    matched[~hadronic, 1:] = -1
+    b, first, second = matched.T
+    shared = (b == first) | (b == second) | (first == second)
+    reason = np.select([charged == 0, ~hadronic, np.any(matched < 0, axis=1), shared], [4, 1, 2, 3], 0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        y = rapidity(tops["pt"], tops["eta"], tops["mass"])
+    return tops.with_columns(
+        rapidity=y, hadronic=hadronic, decay=decay, reconstructable=reason == 0, reason=reason, jets=matched
+    )
+
+
+def match_product(tops: Table, product: int, objects: Table) -> Array:
+    """The row of `objects` at each top's b (0), its W's charged lepton or down-type quark (1), or the last (2)."""
+    direction = {name: tops[f"product_{name}"][:, product] for name in ("eta", "phi")}
+    row, distance = nearest(Table(tops.offsets, direction), objects)
+    return np.where(distance < MATCH_DR, row, -1)
+
+
+def pair_tops(predicted: Table, true: Table) -> tuple[Array, Array]:
+    """Rows of both, paired by the least summed dR in (rapidity, phi). Where one side has more, some stay alone."""
+    pairs = [np.zeros((2, 0), np.int64)]
+    most = int(max(predicted.counts.max(initial=0), true.counts.max(initial=0)))
+    if most > 8:
+        raise HeprecoError(f"an event has {most} tops; at most 8 can be paired")
+    shape = predicted.counts * 9 + true.counts
+    for code in np.unique(shape[(predicted.counts > 0) & (true.counts > 0)]):
+        events = np.flatnonzero(shape == code)
+        a, b = (side.offsets[events, None] + np.arange(side.counts[events[0]]) for side in (predicted, true))
+        distance = np.hypot(
+            predicted["rapidity"][a][:, :, None] - true["rapidity"][b][:, None],
+            wrap(predicted["phi"][a][:, :, None] - true["phi"][b][:, None]),
+        )
+        n = min(a.shape[1], b.shape[1])
+        options = itertools.product(itertools.combinations(range(a.shape[1]), n), itertools.permutations(range(b.shape[1]), n))
+        left, right = np.array(list(options)).transpose(1, 0, 2)
+        best = distance[:, left, right].sum(axis=2).argmin(axis=1)
+        pairs.append(np.stack([(a[:, :1] + left[best]).ravel(), (b[:, :1] + right[best]).ravel()]))
+    predicted_rows, true_rows = np.concatenate(pairs, axis=1)
+    return predicted_rows, true_rows
+
+
+def _named(codes: Array, names: Sequence[str]) -> ak.Array:
+    return ak.Array(ak.contents.IndexedArray(ak.index.Index64(codes.astype(np.int64)), ak.to_layout(names)))
+
+
+@kernel
+def _child(parent: int, code: int, pdg: Array, mother: Array) -> int:
+    """Searches the whole event, as a child can come before its mother."""
+    for row in range(len(pdg)):
+        if mother[row] == parent and pdg[row] == code and row != parent:
+            return row
+    return -1
+
+
+@kernel
+def _decay_products(top: int, pdg: Array, mother: Array) -> tuple[int, int, int]:
+    sign = np.sign(pdg[top])
+    b = -1
+    for code in (5, 3, 1):
+        if b < 0:
+            b = _child(top, sign * code, pdg, mother)
+    # Generators leave a far off-shell W out, and hang its fermions on the top.
+    w = top
+    for _ in range(len(pdg)):
+        copy = _child(w, sign * 24, pdg, mother)
+        if copy < 0:
+            break
+        w = copy
+    down, up = -1, -1
+    for row in range(len(pdg)):
+        if mother[row] == w:
+            if down < 0 and -sign * pdg[row] in (1, 3, 5, 11, 13, 15):
+                down = row
+            if up < 0 and sign * pdg[row] in (2, 4, 12, 14, 16):
+                up = row
+    return b, down, up
+
+
+@kernel
+def _find_tops(offsets: Array, all_pdg: Array, all_mothers: Array) -> tuple[Array, Array, Array]:
+    """The event and row of each top without a top among its children, and the rows of its three decay products."""
+    most = np.count_nonzero(np.abs(all_pdg) == 6)
+    events, rows, products = np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 3), np.int64)
+    n = 0
+    for event in range(len(offsets) - 1):
+        start, stop = offsets[event], offsets[event + 1]
+        pdg, mother = all_pdg[start:stop], all_mothers[start:stop]
+        for row in range(stop - start):
+            if abs(pdg[row]) == 6 and _child(row, pdg[row], pdg, mother) < 0:
+                events[n], rows[n] = event, start + row
+                for k, product in enumerate(_decay_products(row, pdg, mother)):
+                    products[n, k] = start + product if product >= 0 else -1
+                n += 1
+    return events[:n], rows[:n], products[:n]

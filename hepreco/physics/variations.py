@@ -1,0 +1,48 @@
+"""Systematic variations of the jets, carried through to the missing momentum."""
+
+from typing import Annotated
+
+import awkward as ak
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from hepreco.physics import choices, keyed_random
+from hepreco.physics.collections import event_ids, flat, subset
+from hepreco.physics.kinematics import nearest
+from hepreco.physics.selection import Selection
+from hepreco.physics.table import Table
+from hepreco.settings import Settings
+
+
+class JetVariation(Settings):
+    """Multiplies each jet's four-vector by (1 + scale) (1 + resolution z), with z a standard normal number."""
+
+    scale: Annotated[float, Field(gt=-1)] = 0
+    resolution: NonNegativeFloat = 0
+    seed: NonNegativeInt = 0
+
+    def __call__(self, events: ak.Array, selection: Selection | None = None) -> ak.Array:
+        """The events with their jets and MET varied. Select them again: jets cross the thresholds both ways.
+
+        A jet that is really a selected lepton or photon stays as it is, or it would move MET by that particle's pT.
+        """
+        selection = selection or Selection()
+        objects = selection(events)
+        jets = Table.from_awkward(events["Jet"])
+        # A jet's own direction tells it from the others, also in files without event numbers.
+        keys = (number[jets.event] for number in event_ids(events))
+        z = keyed_random.normal(self.seed, *keys, jets["eta"], jets["phi"])
+        factor = (1 + self.scale) * np.maximum(1 + self.resolution * z, 0)
+        for others in (objects.electrons, objects.muons, objects.photons):
+            factor[nearest(jets, Table.from_awkward(others, ("eta", "phi")))[1] <= selection.overlap_dr] = 1
+
+        with np.errstate(invalid="ignore"):
+            scaled = {name: (jets[name] * factor).astype(np.result_type(jets[name], np.float32)) for name in ("pt", "mass")}
+            gain = scaled["pt"].astype(float) - jets["pt"]
+            shift = jets.sum(gain * np.cos(jets["phi"])) + 1j * jets.sum(gain * np.sin(jets["phi"]))
+            pt, phi = flat(objects.met["pt"]), flat(objects.met["phi"])
+            moved = pt * np.exp(1j * phi.astype(float)) - shift
+        met = ak.with_field(objects.met, np.where(shift == 0, pt, np.abs(moved).astype(pt.dtype)), "pt")
+        met = ak.with_field(met, np.where(shift == 0, phi, np.angle(moved).astype(phi.dtype)), "phi")
+        varied = ak.with_field(events, met, choices.met_name(events, selection.met))
+        return ak.with_field(varied, subset(events["Jet"], np.ones(jets.n_rows, bool), **scaled), "Jet")

@@ -1,0 +1,122 @@
+"""What all figures share: style, frames, headings, legends and saving."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+import mplhep
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
+
+from hepreco.physics.table import Array
+from hepreco.results.stored import Results, Style
+
+# M. Petroff's sequence for colour-blind readers, arXiv:2107.02270.
+COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd")
+_MARGINS = {"left": 0.16, "right": 0.95, "bottom": 0.12, "top": 0.93}
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    section: str
+    caption: str
+    figure: Figure
+
+    def save(self, folder: Path) -> None:
+        self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
+        self.figure.savefig(folder / f"{self.name}.png", dpi=110, pil_kwargs={"compress_level": 3})
+
+
+@contextmanager
+def styled(style: Style) -> Iterator[None]:
+    base = getattr(mplhep.style, "LHCb2" if style.experiment == "LHCb" else style.experiment or "CMS")
+    fonts = {f"{part}size": 17 for part in ("font.", "axes.label")} | {f"{axis}tick.labelsize": 15 for axis in "xy"}
+    own = {
+        "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
+        "legend.fontsize": 13.5,
+        "figure.autolayout": False,
+        "savefig.bbox": None,
+        "axes.formatter.limits": (-4, 6),
+    }
+    with mpl.style.context([base, fonts | own]):
+        yield
+
+
+def frame() -> tuple[Figure, Axes]:
+    figure = Figure((7.5, 6.5))
+    return figure, figure.subplots(gridspec_kw=_MARGINS)
+
+
+def frame_with_ratio() -> tuple[Figure, Axes, Axes]:
+    figure = Figure((7.5, 7.5))
+    main, ratio = figure.subplots(2, sharex=True, height_ratios=(3, 1), gridspec_kw=_MARGINS | {"hspace": 0.07, "bottom": 0.1})
+    ratio.axhline(1, color="black", linewidth=0.8, linestyle="--")
+    figure.align_ylabels()
+    return figure, main, ratio
+
+
+def literal(name: str) -> str:
+    """A name, which matplotlib must not read as maths."""
+    return name.replace("$", r"\$")
+
+
+def maths(label: str) -> str:
+    """A label that may hold maths. If that does not parse, the label is shown as it was typed."""
+    try:
+        MathTextParser("path").parse(label)
+    except ValueError:
+        return literal(label)
+    return label
+
+
+def label_of(results: Results, name: str) -> str:
+    return maths(results.style.labels[name]) if name in results.style.labels else literal(name)
+
+
+def heading(axes: Axes, results: Results, *, with_data: bool, with_luminosity: bool) -> None:
+    """Above the frame: whose results these are, on the left, and of how much running, on the right."""
+    style = results.style
+    is_real = with_data and results.data_label == "Data"
+    status = " ".join(filter(None, ("" if is_real else "Simulation", literal(style.status))))
+    options: dict[str, Any] = {"textcoords": "offset points", "va": "baseline"}
+    name = axes.annotate(style.experiment or "", (0, 1), (0, 7), "axes fraction", weight="bold", size=20, **options)
+    start = name if style.experiment else "axes fraction"
+    axes.annotate(status, (bool(style.experiment), 1), (5 * bool(style.experiment), 7), (start, "axes fraction"), style="italic", size=16, **options)
+    running = [f"{style.energy:g} TeV"] if style.energy else []
+    if results.luminosity and with_luminosity:
+        value, unit = (results.luminosity / 1000, "fb") if results.luminosity >= 1000 else (results.luminosity, "pb")
+        running.insert(0, f"{value:.3g} {unit}$^{{-1}}$")
+    axes.annotate(", ".join(running), (1, 1), (0, 7), "axes fraction", ha="right", size=15, **options)
+
+
+def annotate(axes: Axes, lines: Sequence[str], entries: Sequence[tuple[Any, str]], lowest: float, highest: float) -> None:
+    """Text at the top left and a legend at the top right, with the y range set to keep the data below both."""
+    axes.text(0.04, 0.96, "\n".join(lines), transform=axes.transAxes, va="top", size=13.5, linespacing=1.4)
+    columns = 1 + len(entries) // 8
+    axes.legend(*zip(*entries, strict=True), loc="upper right", ncols=columns, handlelength=1.6, labelspacing=0.3, columnspacing=1)
+    row = 0.265 / (axes.get_position().height * axes.get_figure(root=True).get_figheight())  # type: ignore[union-attr]
+    free = max(0.93 - row * max(len(lines), -(-len(entries) // columns)), 0.3)
+    if axes.get_yscale() == "log":
+        axes.set_ylim(lowest, lowest * (highest / lowest) ** (1 / free))
+    else:
+        axes.set_ylim(lowest, lowest + (highest - lowest or 1) / free)
+
+
+def band(axes: Axes, edges: Array, low: Array, high: Array, **style: Any) -> Any:
+    return axes.fill_between(edges, np.append(low, low[-1]), np.append(high, high[-1]), step="post", linewidth=0, **style)
+
+
+def per_bin(what: str, edges: Array, x_label: str) -> str:
+    """Such as "Events / 25 GeV"."""
+    widths = np.diff(edges)
+    if not np.allclose(widths, widths[0]):
+        return f"{what} / bin"
+    unit = x_label.rpartition("[")[2].removesuffix("]") if x_label.endswith("]") else ""
+    return what if widths[0] == 1 and not unit else f"{what} / {widths[0]:.3g} {unit}".rstrip()

@@ -1,0 +1,44 @@
+"""Everything in a results folder that is made from results.json."""
+
+import json
+from importlib.resources import files
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from hepreco.plotting import canvas
+from hepreco.plotting.data_mc import data_mc_plots
+from hepreco.plotting.tops import top_plots
+from hepreco.progress import progress_bar
+from hepreco.results.stored import Results
+from hepreco.results.summary import summarise
+from hepreco.results.tables import tables_of
+from hepreco.results.templates import write_templates
+
+
+def write_report(results: Results, folder: Path, *, plots: bool = True) -> dict[str, Any]:
+    """Write the summary, tables, fit templates, figures and report.html, and return the summary."""
+    summary = summarise(results)
+    (folder / "summary.json").write_text(json.dumps(summary, indent=1, allow_nan=False))
+    tables = tables_of(summary, results.data_label)
+    for name, table in tables.items():
+        table.write_csv(folder / f"{name}.csv")
+        table.write_latex(folder / f"{name}.tex")
+    write_templates(results, folder / "templates.root")
+
+    sections: dict[str, list[tuple[str, str]]] = {}
+    with canvas.styled(results.style), progress_bar("Figures", None) as advance:
+        for plot in chain(top_plots(results), data_mc_plots(results)) if plots else ():
+            plot.save(folder)
+            sections.setdefault(plot.section, []).append((plot.name, plot.caption))
+            advance(1)
+
+    template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    page = environment.from_string(template).render(
+        summary=summary, tables=tables, sections=sections, provenance=results.provenance
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return summary

@@ -1,0 +1,1 @@
+"""The analysis settings, the coffea processor, and how it is run over files."""

@@ -1,0 +1,65 @@
+"""Cuts on how an event was recorded: certified luminosity, triggers and MET filters."""
+
+from collections.abc import Iterable
+
+import awkward as ak
+import numpy as np
+from coffea.lumi_tools import LumiMask
+
+from hepreco.errors import HeprecoError, one_line
+from hepreco.physics.collections import branch, flat
+from hepreco.physics.table import Array
+from hepreco.processors.analysis import Analysis
+
+
+class DataQuality:
+    """For one dataset. An event that several primary datasets recorded belongs to the first whose triggers fired."""
+
+    def __init__(self, analysis: Analysis, dataset: str) -> None:
+        own = analysis.datasets[dataset]
+        streams = list(dict.fromkeys(frozenset(d.triggers) for d in analysis.datasets.values() if d.triggers))
+        self._filters = analysis.met_filters
+        self._has_golden_json, self._has_streams = analysis.golden_json is not None, len(streams) > 1
+        self._certified = _lumi_mask(analysis.golden_json) if analysis.golden_json and own.data else None
+        self._triggers = set(analysis.triggers).union(*streams)
+        self._taken: set[str] = set()
+        if own.data and own.triggers:
+            self._triggers = set(own.triggers)
+            self._taken = self._taken.union(*streams[: streams.index(frozenset(own.triggers))])
+
+    def cuts(self, events: ak.Array) -> dict[str, Array]:
+        """The same names for every dataset, so that cutflows line up."""
+        cuts, everything = {}, np.ones(len(events), bool)
+        if self._has_golden_json:
+            applies = self._certified is not None and "genWeight" not in events.fields  # pseudo-data has no real runs
+            ids = (_required(events, name) for name in ("run", "luminosityBlock"))
+            cuts["certified luminosity"] = self._certified(*(i.astype(np.uint32) for i in ids)) if applies else everything
+        if self._triggers:
+            if all(branch(events, name) is None for name in self._triggers):
+                raise HeprecoError(f"the branch {' or '.join(sorted(self._triggers))} is missing")
+            cuts["trigger"] = _any_fired(events, self._triggers)
+        if self._has_streams:
+            cuts["not in an earlier dataset"] = ~_any_fired(events, self._taken)
+        if self._filters:
+            cuts["MET filters"] = np.all([_required(events, name) for name in self._filters], axis=0)
+        return cuts
+
+
+def _lumi_mask(path: str) -> LumiMask:
+    try:
+        return LumiMask(path)
+    except (OSError, AttributeError, TypeError, ValueError) as error:
+        raise HeprecoError(f"{path}: cannot be read as a golden JSON ({one_line(error)})") from None
+
+
+def _required(events: ak.Array, name: str) -> Array:
+    values = branch(events, name)
+    if values is None:
+        raise HeprecoError(f"the branch {name} is missing")
+    return flat(values)
+
+
+def _any_fired(events: ak.Array, triggers: Iterable[str]) -> Array:
+    """Menus change between runs, so a path that a file lacks did not fire."""
+    stored = [flat(fired) for name in triggers if (fired := branch(events, name)) is not None]
+    return np.any([np.zeros(len(events), bool), *stored], axis=0)

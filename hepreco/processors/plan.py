@@ -1,0 +1,217 @@
+"""The check before a run: every file is opened, and every choice is made once for all of them."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from hepreco.errors import HeprecoError, UnreadableFileError
+from hepreco.paths import expand
+from hepreco.physics import choices, truth
+from hepreco.physics.selection import Selection
+from hepreco.processors.analysis import Analysis
+from hepreco.processors.executors import Executor
+from hepreco.processors.filesets import PLAIN_FILES
+from hepreco.processors.processor import branches_of
+from hepreco.processors.survey import HEAD, Survey, survey
+from hepreco.progress import progress_bar
+from hepreco.reading import Layout
+from hepreco.results.stored import Kind, Loss
+
+
+@dataclass(frozen=True)
+class Plan:
+    analysis: Analysis
+    """With the b-tag, the MET, and data or simulation settled."""
+    files: dict[str, list[Survey]]
+    lost: dict[str, list[Loss]]
+    notes: list[str]
+
+    def kind(self, dataset: str) -> Kind:
+        if not self.analysis.datasets[dataset].data:
+            return "simulation"
+        return "pseudo-data" if any(file.simulated for file in self.files[dataset]) else "data"
+
+
+def make_plan(analysis: Analysis, executor: Executor) -> Plan:
+    notes: list[str] = []
+    files, lost = _survey_all(analysis, executor)
+    files = {name: list(_without_repeats(surveys, notes)) for name, surveys in files.items()}
+    analysis, files, lost = _settle_kinds(analysis, files, lost)
+    every = [file for surveys in files.values() for file in surveys]
+    selection = _settle_selection(analysis.selection, every)
+    plan = Plan(analysis.model_copy(update={"selection": selection}), files, lost, notes)
+    _check_overlaps(plan)
+    _check_normalisation(plan)
+    notes += _what_is_lacking(plan, every)
+    return plan
+
+
+def _survey_one(wanted: set[str], skip: bool, item: tuple[str, str, Layout]) -> tuple[str, Survey | Loss]:
+    dataset, path, layout = item
+    return dataset, survey(path, layout, wanted, skip)
+
+
+def _survey_all(analysis: Analysis, executor: Executor) -> tuple[dict[str, list[Survey]], dict[str, list[Loss]]]:
+    items = [(name, path, analysis.layout_of(name)) for name, d in analysis.datasets.items() for path in expand(d.files)]
+    files: dict[str, list[Survey]] = {name: [] for name in analysis.datasets}
+    lost: dict[str, list[Loss]] = {name: [] for name in analysis.datasets}
+    with progress_bar("Checking files", len(items)) as advance:
+        for name, found in executor.map(partial(_survey_one, branches_of(analysis), analysis.skip_bad_files), items):
+            if isinstance(found, Loss):
+                lost[name].append(found)
+            else:
+                files[name].append(found)
+            advance(1)
+    for name, surveys in files.items():
+        if not surveys:
+            raise UnreadableFileError(f"{lost[name][0].path}: {lost[name][0].cause}; no file of '{name}' can be read")
+    if not any(file.n_events for surveys in files.values() for file in surveys):
+        raise HeprecoError(f"{items[0][1]}: the tree is empty" + (", as are all the others" if len(items) > 1 else ""))
+    return files, lost
+
+
+def _without_repeats(files: list[Survey], notes: list[str]) -> Iterator[Survey]:
+    seen: dict[str, Survey] = {}
+    for file in files:
+        first = seen.setdefault(file.identity, file)
+        if first is file:
+            yield file
+        else:
+            how = "is listed twice" if first.path == file.path else f"is the same file as {first.path}"
+            notes.append(f"{file.path} {how}, and was read once.")
+
+
+def _settle_kinds(
+    analysis: Analysis, files: dict[str, list[Survey]], lost: dict[str, list[Loss]]
+) -> tuple[Analysis, dict[str, list[Survey]], dict[str, list[Loss]]]:
+    datasets = dict(analysis.datasets)
+    if list(datasets) == [PLAIN_FILES] and datasets[PLAIN_FILES].model_fields_set == {"files"}:
+        kinds = {"simulation": True, "data": False}
+        split = {name: [file for file in files[PLAIN_FILES] if file.simulated == kind] for name, kind in kinds.items()}
+        files = {name: surveys for name, surveys in split.items() if surveys}
+        lost = {name: lost[PLAIN_FILES] for name in files}  # an unreadable file may have been of either kind
+        datasets = dict.fromkeys(files, datasets[PLAIN_FILES])
+    for name, dataset in datasets.items():
+        examples = {file.simulated: file.path for file in files[name]}
+        if len(examples) > 1:
+            raise HeprecoError(f"dataset '{name}' mixes simulation ({examples[True]}) and data ({examples[False]})")
+        if dataset.data is None:
+            simulated = True in examples or dataset.cross_section or dataset.alternative
+            datasets[name] = dataset.model_copy(update={"data": not simulated})
+    return analysis.model_copy(update={"datasets": datasets}), files, lost
+
+
+def _settle_selection(selection: Selection, files: list[Survey]) -> Selection:
+    fields = [selection.btag_field] if selection.btag_field else list(choices.MEDIUM_WORKING_POINTS)
+    btag = _common({field: (f"Jet_{field}",) for field in fields}, files, "b-tag discriminant", "btag")
+    mets = [selection.met] if selection.met else ["MET", "PuppiMET"]
+    met = _common({met: tuple(f"{name}_pt" for name in choices.met_names(met)) for met in mets}, files, "MET", "met")
+    threshold = choices.MEDIUM_WORKING_POINTS[btag] if selection.btag_threshold is None else selection.btag_threshold
+    return selection.model_copy(update={"btag": btag, "btag_threshold": threshold, "met": met})
+
+
+def _common(options: dict[str, tuple[str, ...]], files: list[Survey], what: str, key: str) -> str:
+    """The first option for which every file has one of its branches, filled."""
+    left = dict(options)
+    for file in files:
+        if "Jet_pt" not in file.branches:
+            raise HeprecoError(f"{file.path}: the branch Jet_pt is missing")
+        usable = {option: names for option, names in left.items() if set(names) & (file.branches - file.placeholders)}
+        if not usable:
+            names = " or ".join(name for names in left.values() for name in names)
+            state = "holds only placeholders" if file.placeholders & set(names.split()) else "is missing"
+            shared = " in common with the other files" if left != options else ""
+            raise HeprecoError(f"{file.path}: no {what}{shared}: the branch {names} {state}; see selection.{key}")
+        left = usable
+    return next(iter(left))
+
+
+def _check_overlaps(plan: Plan) -> None:
+    datasets = plan.analysis.datasets
+    owners: dict[tuple[bool | None, str], str] = {}
+    for name, files in plan.files.items():
+        for file in files:
+            owner = owners.setdefault((datasets[name].data, file.identity), name)
+            if owner != name and set(datasets[owner].triggers) == set(datasets[name].triggers):
+                raise HeprecoError(f"{file.path}: is in both '{owner}' and '{name}', and would be counted twice")
+    data = [name for name in datasets if datasets[name].data]
+    for name in data:
+        if not datasets[name].triggers and any(dataset.triggers for dataset in datasets.values()):
+            raise HeprecoError(f"dataset '{name}' needs its triggers, as the other primary datasets have theirs")
+    runs = {name: set().union(*(file.run_numbers for file in plan.files[name])) for name in data}
+    for a, b in itertools.combinations(data, 2):
+        if runs[a] & runs[b] and set(datasets[a].triggers) == set(datasets[b].triggers):
+            raise HeprecoError(
+                f"datasets '{a}' and '{b}' both hold run {min(runs[a] & runs[b])}, so they may share events: give each "
+                "its own triggers, or make them one dataset if they are parts of one"
+            )
+
+
+def _check_normalisation(plan: Plan) -> None:
+    analysis = plan.analysis
+    simulation = [name for name in analysis.datasets if plan.kind(name) == "simulation"]
+    for name in simulation:
+        weighted = {"genWeight" in file.branches: file.path for file in plan.files[name]}
+        if len(weighted) > 1:
+            raise HeprecoError(f"{weighted[False]}: the branch genWeight is missing, but {weighted[True]} has it")
+    if not analysis.luminosity and not any(map(analysis.cross_section_of, simulation)):
+        return
+    if not analysis.luminosity:
+        plan.notes.append("No luminosity is given, so simulation is normalised to 1/pb.")
+    for name in simulation:
+        method = analysis.datasets[name].sum_of_weights
+        if not analysis.cross_section_of(name):
+            raise HeprecoError(f"dataset '{name}' needs a cross_section, or 'data: true'")
+        if isinstance(method, float) and plan.lost[name]:
+            raise HeprecoError(f"{plan.lost[name][0].path}: is unreadable, so the sum_of_weights given for '{name}' is wrong")
+        for file in plan.files[name]:
+            if method == "runs" and "genEventSumw" not in file.runs:
+                raise HeprecoError(f"{file.path}: has no Runs tree with genEventSumw, for 'sum_of_weights: runs'")
+            if method is None and file.is_skim:
+                raise HeprecoError(
+                    f"{file.path}: a skim, with {file.n_events} of the {file.runs['genEventCount']:.0f} events that its "
+                    f"Runs tree describes; give dataset '{name}' 'sum_of_weights: runs' if its cross_section is from "
+                    "before the skim, or 'sum_of_weights: events' if it is for the events in the file"
+                )
+
+
+def _what_is_lacking(plan: Plan, every: list[Survey]) -> Iterator[str]:
+    analysis = plan.analysis
+    for name, files in plan.files.items():
+        lacks = Counter(lack for file in files for lack in _lacks(file, analysis))
+        for lack, count in lacks.items():
+            yield f"{name}: {lack}" + (f" ({count} of {len(files)} files)." if count < len(files) else ".")
+        if plan.kind(name) == "simulation" and not any(file.has_tops for file in files):
+            stored = all(truth.BRANCHES <= file.branches for file in files)
+            why = f"no top quark in the first {HEAD} events of any file" if stored else "no GenPart branches"
+            yield f"{name}: {why}, so there is no truth to compare with."
+    for trigger in sorted(_triggers(analysis) - {branch for file in every for branch in file.branches}):
+        raise HeprecoError(f"{every[0].path}: the branch {trigger} is missing, here and in every other file")
+
+
+def _triggers(analysis: Analysis) -> set[str]:
+    return set(analysis.triggers).union(*(dataset.triggers for dataset in analysis.datasets.values()))
+
+
+def _lacks(file: Survey, analysis: Analysis) -> Iterable[str]:
+    unidentified = []
+    for name, cuts in analysis.selection.collections.items():
+        fields = [field for field in cuts.ID_FIELDS if f"{name}_{field}" not in file.branches]
+        if name == "Photon" and not {"cutBased", "cutBasedBitmap"} <= set(fields):
+            fields = [field for field in fields if not field.startswith("cutBased")]
+        if f"{name}_pt" not in file.branches:
+            yield f"no {name} collection"
+        elif cuts.identify:
+            unidentified += [f"{name}_{field}" for field in fields if field != "cutBasedBitmap"]
+    if unidentified and not file.origin:  # generated files hold identified objects only
+        yield f"no identification by {', '.join(unidentified)}, which is not stored"
+    if file.placeholders:
+        yield f"only placeholders in {', '.join(sorted(file.placeholders))}"
+    if absent := _triggers(analysis) - file.branches:
+        yield f"no {', '.join(sorted(absent))}, which counts as not fired"
+    if file.is_skim:
+        yield "a skim, whose Runs tree describes more events than it holds"
+    if not file.n_events:
+        yield "no events"

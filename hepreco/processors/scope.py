@@ -1,0 +1,112 @@
+"""The names that formulas can use, for one chunk of events."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from hepreco.errors import HeprecoError
+from hepreco.physics import expression
+from hepreco.physics.collections import VECTOR_OPTIONS, branch, flat, four_vectors
+from hepreco.physics.selection import Objects
+from hepreco.physics.table import FOUR_VECTOR, Array, Table
+
+COLLECTIONS = {
+    "jets": ("Jet",),
+    "bjets": ("Jet",),
+    "electrons": ("Electron",),
+    "muons": ("Muon",),
+    "photons": ("Photon",),
+    "leptons": ("Electron", "Muon"),
+}
+
+
+def branches_in(formulas: Iterable[str], met: Iterable[str]) -> set[str]:
+    """Every branch that the formulas might mean."""
+    sources = COLLECTIONS | {"met": tuple(met)}
+    branches: set[str] = set()
+    for names, fields in map(expression.words, formulas):
+        branches |= names
+        branches |= {f"{source}_{field}" for name in names for source in sources.get(name, (name,)) for field in fields}
+    return branches
+
+
+class Scope(Mapping[str, Any]):
+    """Selected objects in order of falling pT, the models' outputs, and the file's own branches."""
+
+    def __init__(
+        self, events: ak.Array, objects: Objects, outputs: dict[str, ak.Array], corrections: dict[str, Any], fields: set[str]
+    ) -> None:
+        """`fields` are those of the objects that the formulas mention: no others are read."""
+        self._events, self._objects, self._fields = events, objects, fields | {"btag"}
+        self._known: dict[str, Any] = {"met": objects.met, **outputs}
+        self._functions = expression.FUNCTIONS | {name: partial(_correct, c) for name, c in corrections.items()}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._known:
+            found = self._collection(name) if name in COLLECTIONS else branch(self._events, name)
+            if found is None:
+                raise KeyError(name)
+            self._known[name] = found
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({*self._known, *COLLECTIONS, *self._events.fields})
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def per_event(self, formula: str) -> Array:
+        """A cut. It fails where it speaks of an object that the event lacks."""
+        values = self._evaluate(formula)
+        if values.ndim != 1:
+            raise HeprecoError(f"'{formula}' has one value an object; use any(), all() or count() to cut on events")
+        return flat(expression.is_true(values))
+
+    def factor(self, formula: str) -> Array:
+        """A weight: the product over an event's objects, and 1 where it has none."""
+        values = self._evaluate(formula)
+        return flat(ak.fill_none(ak.prod(values, axis=1) if values.ndim == 2 else values, 1)).astype(float)
+
+    def entries(self, formula: str) -> tuple[Array, Array]:
+        """An observable's values, and the event of each."""
+        values = self._evaluate(formula)
+        lists = ak.singletons(values) if values.ndim == 1 else ak.drop_none(ak.fill_none(values, [], axis=0), axis=1)
+        return flat(lists).astype(float), np.repeat(np.arange(len(lists)), flat(ak.num(lists, axis=1)))
+
+    def _evaluate(self, formula: str) -> ak.Array:
+        values = expression.evaluate(formula, self, self._functions)
+        if not isinstance(values, ak.Array):
+            return ak.Array(np.full(len(self._events), values))
+        if values.fields or values.ndim > 2:
+            raise HeprecoError(f"'{formula}' is not a number for each event or object; name a field, such as .pt")
+        return values
+
+    def _collection(self, name: str) -> ak.Array:
+        if name == "bjets":
+            return self["jets"][self["jets"]["btag"]]
+        members = [getattr(self._objects, part) for part in (("electrons", "muons") if name == "leptons" else (name,))]
+        shared = set.intersection(*(set(member.fields) for member in members)) - set(FOUR_VECTOR)
+        wanted = [field for field in sorted(shared) if field in self._fields]
+        tables = [four_vectors(member, *wanted) for member in members]
+        return (Table.joined(tables) if len(tables) > 1 else tables[0]).sorted_by_pt().to_awkward(**VECTOR_OPTIONS)
+
+
+def _correct(correction: Any, *inputs: Any) -> Any:
+    """correctionlib takes whole arrays, but no missing values, so it is applied to their innermost numbers."""
+    arrays = [value for value in inputs if isinstance(value, ak.Array)]
+
+    def on_numbers(layouts: Any, **_: Any) -> Any:
+        layouts = layouts if isinstance(layouts, list) else [layouts]
+        if not all(layout.is_numpy for layout in layouts):
+            return None
+        columns = iter(np.asarray(layout.data) for layout in layouts)
+        given = [next(columns) if isinstance(value, ak.Array) else value for value in inputs]
+        typed: list[Any] = [float(v) if isinstance(v, int) and i.type == "real" else v for v, i in zip(given, correction.inputs, strict=True)]
+        return ak.contents.NumpyArray(correction.evaluate(*typed))
+
+    if len(inputs) != len(correction.inputs):
+        raise HeprecoError(f"{correction.name} takes ({', '.join(i.name for i in correction.inputs)})")
+    return ak.transform(on_numbers, *map(ak.to_packed, arrays)) if arrays else correction.evaluate(*inputs)

@@ -1,0 +1,68 @@
+"""A quick look into one file: what it offers and what it lacks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepreco.errors import UnreadableFileError
+from hepreco.physics import choices
+from hepreco.physics.collections import flat
+from hepreco.reading import EventFile, Layout
+from hepreco.results.stored import Loss
+
+HEAD = 2000  # events that are looked at for placeholders and top quarks
+
+
+@dataclass(frozen=True)
+class Survey:
+    path: str
+    n_events: int
+    identity: str
+    """The same for two names or copies of one file."""
+    modified: int | None
+    branches: frozenset[str]
+    """Those that were asked about, and are there."""
+    placeholders: frozenset[str]
+    simulated: bool
+    has_tops: bool
+    runs: dict[str, float]
+    run_numbers: frozenset[int]
+    origin: dict[str, Any] | None
+
+    @property
+    def is_skim(self) -> bool:
+        return self.runs.get("genEventCount", 0) > self.n_events
+
+
+def survey(path: str, layout: Layout, wanted: set[str], skip: bool) -> Survey | Loss:
+    try:
+        with EventFile(path, layout) as file:
+            return _survey(file, wanted)
+    except UnreadableFileError as error:
+        if not skip:
+            raise
+        return Loss(path=path, cause=str(error).removeprefix(f"{path}: "))
+
+
+def _survey(file: EventFile, wanted: set[str]) -> Survey:
+    discriminants = {name for name in wanted & file.branches if name.startswith("Jet_btag")}
+    simulated = bool({"genWeight", "GenPart_pdgId"} & file.branches)
+    head = file.events(discriminants | {"GenPart_pdgId"}, stop=HEAD)
+    runs = file.events({"run"} if not simulated else ())
+    local = Path(file.path) if "://" not in file.path else None
+    size = local.stat().st_size if local else None
+    return Survey(
+        path=file.path,
+        n_events=len(file),
+        identity=f"{file.uuid or (local.resolve() if local else file.path)}:{file.layout.tree}:{len(file)}:{size}",
+        modified=local.stat().st_mtime_ns if local else None,
+        branches=frozenset(wanted & file.branches),
+        placeholders=frozenset(name for name in discriminants if not choices.is_filled(head["Jet"][name[4:]])),
+        simulated=simulated,
+        has_tops="GenPart" in head.fields and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
+        runs=file.runs(),
+        run_numbers=frozenset(np.unique(flat(runs["run"])).tolist() if runs.fields else ()),
+        origin=file.origin(),
+    )

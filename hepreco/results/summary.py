@@ -1,0 +1,49 @@
+"""summary.json: the tables of a run, as numbers."""
+
+import math
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import hist
+
+from hepreco.results.resolution import performance_by_group, resolution_table
+from hepreco.results.stack import stack_of
+from hepreco.results.stored import NOMINAL, Results
+
+
+def summarise(results: Results) -> dict[str, Any]:
+    counts: Counter[str] = Counter()
+    for dataset in results.datasets.values():
+        counts.update(dataset.counts)
+    heavy = {"yields", "histograms", "performance"}
+    return {
+        **counts,
+        "resolution": {
+            group: {
+                method: {category: asdict(row) for category, row in rows.items()}
+                for method, rows in resolution_table(histograms).items()
+            }
+            for group, histograms in performance_by_group(results).items()
+        },
+        "yields": {region: _yields(results, region) for region in results.regions},
+        "datasets": {name: dataset.model_dump(exclude=heavy) for name, dataset in results.datasets.items()},
+        "selection": results.provenance["analysis"]["selection"],
+        "notes": results.notes,
+    }
+
+
+def _yields(results: Results, region: str) -> dict[str, Any]:
+    def measured(histogram: hist.Hist) -> dict[str, float]:
+        return {"value": float(histogram.values()[0]), "error": math.sqrt(histogram.view()["variance"][0])}
+
+    stack = stack_of(results, region)
+    total = None
+    if stack.processes:
+        down, up = stack.systematic_errors()
+        total = measured(stack.total()) | {"systematic_down": float(down[0]), "systematic_up": float(up[0])}
+    return {
+        "processes": {group: measured(variations[NOMINAL]) for group, variations in stack.processes.items()},
+        "simulation": total,
+        "data": None if stack.data is None else round(stack.data.values()[0]),
+    }

@@ -1,0 +1,130 @@
+"""The training loop, with checkpoints."""
+
+import pickle
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hepreco.atomic import replacing
+from hepreco.errors import HeprecoError, one_line
+from hepreco.physics.table import Array
+from hepreco.progress import progress_bar
+from hepreco.training.data import Dataset
+from hepreco.training.settings import Training
+
+Batch = dict[str, Tensor]
+_SECONDS_BETWEEN_CHECKPOINTS = 60
+
+
+class Objective(Protocol):
+    def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]: ...
+
+    def loss(self, network: Any, batch: Batch) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    fingerprint: str
+    """Of the settings and the examples. A checkpoint is never resumed under others."""
+
+    def save(self, state: dict[str, Any]) -> None:
+        with replacing(self.path) as scratch:
+            torch.save(state | {"fingerprint": self.fingerprint}, scratch)
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        try:
+            state: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+            raise HeprecoError(f"{self.path}: not a checkpoint, or a damaged one ({one_line(error)})") from None
+        if state.get("fingerprint") != self.fingerprint:
+            raise HeprecoError(f"{self.path}: is from a training with other settings or files; delete it to start anew")
+        return state
+
+
+def fit(
+    network: nn.Module, objective: Objective, data: Dataset, settings: Training, checkpoint: Checkpoint, log: Callable[[str], None]
+) -> list[float]:
+    """Train in place, on the network's device, and return the validation loss after each epoch.
+
+    All randomness follows from the seed and the step, so a resumed training ends where an unbroken one would.
+    """
+    optimisers = _optimisers(network, settings)
+    step, history = 0, []
+    if state := checkpoint.load():
+        network.load_state_dict(state["network"])
+        for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
+        step, history = state["step"], state["history"]
+        log(f"Resuming from {checkpoint.path}, after step {step}.")
+
+    def save() -> float:
+        saved = [optimiser.state_dict() for optimiser in optimisers]
+        checkpoint.save({"network": network.state_dict(), "optimisers": saved, "step": step, "history": history})
+        return time.monotonic()
+
+    saved_at = time.monotonic()
+    for epoch in range(len(history), settings.epochs):
+        started = time.monotonic()
+        batches = data.examples.batches(data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch]))
+        remaining = batches[step - epoch * len(batches) :]
+        with progress_bar(f"Epoch {epoch + 1}", len(remaining)) as advance:
+            for examples in remaining:
+                batch = objective.augment(data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step]))
+                # The few events of a rare multiplicity must not count as much as a full batch.
+                loss = objective.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
+                _update(network, optimisers, loss, settings.learning_rate * _schedule(step, settings.epochs * len(batches)))
+                step += 1
+                advance(1)
+                if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                    saved_at = save()
+        rate = sum(map(len, remaining)) / (time.monotonic() - started)
+        history.append(_validation_loss(network, objective, data, settings.batch_size))
+        saved_at = save()
+        log(f"Epoch {epoch + 1} of {settings.epochs}: validation loss {history[-1]:.4f}, {rate:.0f} examples a second")
+    return history
+
+
+def _optimisers(network: nn.Module, settings: Training) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden matrices, which it trains in fewer steps; AdamW for thin layers, biases and norms."""
+    matrices = {p for p in network.parameters() if p.ndim == 2 and min(p.shape) >= 16}
+    hidden, others = ([p for p in network.parameters() if (p in matrices) == wanted] for wanted in (True, False))
+    adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)
+    if not hidden:
+        return [adam]
+    return [adam, torch.optim.Muon(hidden, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")]
+
+
+def _schedule(step: int, steps: int) -> float:
+    """A short warm-up, a plateau, and a straight fall to zero over the last 70%."""
+    return min((step + 1) / min(100, 1 + steps // 10), 1, (1 - step / steps) / 0.7)
+
+
+def _update(network: nn.Module, optimisers: list[torch.optim.Optimizer], loss: Tensor, learning_rate: float) -> None:
+    loss.backward()
+    if not nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True).isfinite():
+        raise HeprecoError("the training diverged; try a lower learning_rate")
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = learning_rate
+        optimiser.step()
+        optimiser.zero_grad()
+
+
+def _tensors(batch: dict[str, Array], network: nn.Module) -> Batch:
+    device = next(network.parameters()).device
+    return {name: torch.from_numpy(column).to(device) for name, column in batch.items()}
+
+
+@torch.no_grad()
+def _validation_loss(network: nn.Module, objective: Objective, data: Dataset, batch_size: int) -> float:
+    batches = data.examples.batches(data.validation, batch_size, np.random.default_rng(0))
+    losses = [objective.loss(network, _tensors(data.examples.batch(batch), network)).item() for batch in batches]
+    return float(np.average(losses, weights=[len(batch) for batch in batches]))
