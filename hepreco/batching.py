@@ -6,17 +6,42 @@ import numpy as np
 
 from hepreco.physics.table import Array, Table
 
+Network = Callable[[dict[str, Array]], list[Array]]
+"""Named inputs to outputs, in the order that the ONNX file has them."""
 
-def equal_length_batches(table: Table, events: Array, size: Callable[[int], int]) -> Iterator[Array]:
+_ROWS_IN_A_BATCH = 1024  # keeps a layer's activations in the processor's cache
+# Vectorised kernels round the last few values of a tensor differently. With whole multiples of this many events
+# there are no such last few, so an event's result is the same to the bit whatever else is in its batch.
+_BATCH_MULTIPLE = 16
+
+
+def equal_length_batches(lengths: Array, events: Array, size: Callable[[int], int]) -> Iterator[Array]:
     """Split `events`, keeping their order within each length. `size` gives the largest batch for a length."""
-    events = events[np.argsort(table.counts[events], kind="stable")]
-    lengths, starts = np.unique(table.counts[events], return_index=True)
-    for length, group in zip(lengths, np.split(events, starts[1:]), strict=False):
+    events = events[np.argsort(lengths[events], kind="stable")]
+    found, starts = np.unique(lengths[events], return_index=True)
+    for length, group in zip(found, np.split(events, starts[1:]), strict=False):
         step = size(int(length))
         yield from (group[start : start + step] for start in range(0, len(group), step))
 
 
+def rows_of(table: Table, batch: Array) -> Array:
+    """As (events, objects)."""
+    rows: Array = table.offsets[batch, None] + np.arange(table.counts[batch[0]])
+    return rows
+
+
 def gather(table: Table, batch: Array) -> dict[str, Array]:
     """Each column as (events, objects, ...)."""
-    rows = table.offsets[batch, None] + np.arange(table.counts[batch[0]])
+    rows = rows_of(table, batch)
     return {name: column.take(rows, axis=0) for name, column in table.columns.items()}
+
+
+def inference_size(length: int) -> int:
+    return max(_ROWS_IN_A_BATCH // max(length, 1) // _BATCH_MULTIPLE, 1) * _BATCH_MULTIPLE
+
+
+def run_batches(network: Network, table: Table) -> Iterator[tuple[Array, list[Array]]]:
+    """Each batch of the events that have rows, with the network's outputs for it."""
+    for batch in equal_length_batches(table.counts, np.flatnonzero(table.counts), inference_size):
+        filled = np.pad(batch, (0, -len(batch) % _BATCH_MULTIPLE), mode="edge")
+        yield batch, [output[: len(batch)] for output in network(gather(table, filled))]

@@ -57,7 +57,14 @@ def demo(output: Path) -> None:
 @click.option("--skip-bad-files", is_flag=True, help="Go on past unreadable files, and list what was lost.")
 @click.option("--friend-trees", is_flag=True, help="Also write the models' outputs for each event.")
 @click.option("--plots/--no-plots", default=True, help="'hepreco plot' can draw them later.")
-def run(inputs: tuple[str, ...], output: Path, models: tuple[str, ...], skip_bad_files: bool, friend_trees: bool, **options: Any) -> None:
+def run(
+    inputs: tuple[str, ...],
+    output: Path,
+    models: tuple[str, ...],
+    skip_bad_files: bool,
+    friend_trees: bool,
+    **options: Any,
+) -> None:
     """Select events, run models, and write histograms, tables and plots.
 
     INPUT is ROOT or parquet files, folders, globs or URLs; or one analysis YAML or fileset JSON.
@@ -89,7 +96,16 @@ def plot(folder: Path) -> None:
 @click.option("--no-detector", is_flag=True, help="Write particle level.")
 @click.option("--tracks", is_flag=True, help="Also write the jets' tracks, for flavour tagging.")
 @_settings_file
-def generate(process: str, events: int | None, output: Path, seed: int, workers: int, no_detector: bool, tracks: bool, settings: Path | None) -> None:
+def generate(
+    process: str,
+    events: int | None,
+    output: Path,
+    seed: int,
+    workers: int,
+    no_detector: bool,
+    tracks: bool,
+    settings: Path | None,
+) -> None:
     """Make a NanoAOD-like sample with Pythia.
 
     PROCESS is ttH, tt, tt-dilepton, zprime, multijet, or an LHE file.
@@ -107,22 +123,24 @@ def generate(process: str, events: int | None, output: Path, seed: int, workers:
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @_output_file
 @click.option("--epochs", type=_POSITIVE, help="[default: 10]")
-@click.option("--network", metavar="PRESET", help="'small' or 'published'.  [default: small]")
+@click.option("--task", type=click.Choice(["tops", "flavour"]), help="[default: tops]")
+@click.option(
+    "--network", metavar="PRESET", help="Tops: small, published. Flavour: gn2, gn1, gn2-paper, gn1-paper, deep-sets."
+)
 @click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
 @click.option("--device", help="cpu, cuda, cuda:1...  [default: a GPU if there is one]")
 @_settings_file
 def train(inputs: tuple[str, ...], output: Path, device: str | None, settings: Path | None, **options: Any) -> None:
-    """Train a top model on files with truth, and write one ONNX file.
+    """Train a model on files with truth, and write one ONNX file.
 
     An interrupted training goes on where it stopped when the same command is given again.
     """
     require_extra("train", "torch", "onnx", "onnxscript")
-    from hepreco.settings import load
-    from hepreco.training import tops
-    from hepreco.training.settings import Training
+    from hepreco.training import job
+    from hepreco.training.settings import load_training
 
     chosen = {name: value for name, value in options.items() if value is not None}
-    tops.train(inputs, output, load(Training, settings, chosen), device=device, log=click.echo)
+    job.train(inputs, output, load_training(settings, chosen), device=device, log=click.echo)
     click.echo(f"Wrote {output}")
 
 
@@ -150,9 +168,14 @@ def _show(results: "Results", folder: Path) -> None:
 
     summary = summarise(results)
     tables = tables_of(summary, results.data_label)
-    for name in ("yields", "resolution"):
+    for name in ("yields", "resolution", "rejection"):
         if name in tables:
             click.echo(f"\n{tables[name].to_text()}")
-    counts = {"events": "events read", "selected": "selected", "jets": "jets", "reconstructable": "reconstructable tops"}
+    counts = {
+        "events": "events read",
+        "selected": "selected",
+        "jets": "jets",
+        "reconstructable": "reconstructable tops",
+    }
     click.echo("\n" + ", ".join(f"{summary[key]} {text}" for key, text in counts.items() if key in summary))
     click.echo(f"Report: {folder / 'report.html'}")

@@ -8,7 +8,7 @@ from hepreco.model import Model, shipped_names
 from hepreco.processors.executors import Local
 from hepreco.processors.filesets import analysis_of
 from hepreco.processors.runner import Run
-from hepreco.tasks import tops
+from hepreco.tasks.card import Card
 
 
 def describe(paths: Sequence[str]) -> Iterator[str]:
@@ -20,9 +20,15 @@ def describe(paths: Sequence[str]) -> Iterator[str]:
 
 
 def _model(model: Model) -> Iterator[str]:
-    yield f"{model.name}: predicts top quarks (sha256 {model.digest[:16]})"
-    yield f"needs: jets with b-tags and MET; leptons and photons if stored; at most {tops.MAX_OBJECTS} objects an event"
-    yield yaml.safe_dump(model.card.model_dump(mode="json"), sort_keys=False, default_flow_style=None, width=100)
+    described = model.description
+    if isinstance(described, Card):
+        yield f"{model.name}: a hepreco model (sha256 {model.digest[:16]})"
+        yield f"needs: {described.needs}"
+        yield yaml.safe_dump(described.model_dump(mode="json"), sort_keys=False, default_flow_style=None, width=100)
+    else:
+        yield f"{model.name}: not a hepreco model; in Python, call it with a dict of its variables"
+        yield f"needs: {', '.join(described.variables)}"
+        yield f"gives: {', '.join(described.outputs)}"
 
 
 def _inputs(inputs: Sequence[str]) -> Iterator[str]:

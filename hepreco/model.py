@@ -1,50 +1,47 @@
-"""Loading a model from its ONNX file, and running it on events in batches."""
+"""Loading a model from its ONNX file. The only place that onnxruntime is used."""
 
 import hashlib
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import awkward as ak
 import numpy as np
 import onnxruntime
 
-from hepreco.batching import equal_length_batches, gather
 from hepreco.errors import HeprecoError, did_you_mean, one_line
 from hepreco.physics.selection import Objects, Selection
-from hepreco.physics.table import Array, Table
-from hepreco.settings import Settings, check_format_version, validate
-from hepreco.tasks import tops
+from hepreco.physics.table import Array
+from hepreco.settings import check_format_version, validate
+from hepreco.tasks import external
+from hepreco.tasks.card import FORMAT_VERSION, METADATA_KEY, Card
+from hepreco.tasks.flavour import FlavourCard
+from hepreco.tasks.tops import TopCard
 
-FORMAT_VERSION = 1
-METADATA_KEY = "hepreco"
 SHIPPED = Path(__file__).with_name("models")
-
-_ROWS_IN_A_BATCH = 1024  # keeps a layer's activations in the processor's cache
-# Vectorised kernels round the last few values of a tensor differently. With whole multiples of this many events
-# there are no such last few, so an event's result is the same to the bit whatever else is in its batch.
-_BATCH_MULTIPLE = 16
-
-
-class Card(Settings):
-    """What a model file says about itself."""
-
-    format_version: int = FORMAT_VERSION
-    task: Literal["tops"]
-    feature_version: int
-    selection: Selection
-    provenance: dict[str, Any]
+_CARDS: dict[str, type[Card]] = {"tops": TopCard, "flavour": FlavourCard}
 
 
 class Model:
     """A trained network, with the selection and features that it needs. It pickles, weights and all."""
 
-    def __init__(self, onnx: bytes, name: str, threads: int = 1) -> None:
+    def __init__(self, onnx: bytes, name: str, threads: int = 1, preprocessing: bytes | None = None) -> None:
         self.name, self.threads = name, threads
         self.digest = hashlib.sha256(onnx).hexdigest()
         self._onnx = onnx
-        self.card = self._read_card()
+        try:
+            session = self._session()
+        except Exception as error:  # onnxruntime's errors have no base class of their own
+            raise HeprecoError(f"{name}: not an ONNX model, or a damaged one ({one_line(error)})") from None
+        metadata = session.get_modelmeta().custom_metadata_map
+        self.description: Card | external.External
+        if METADATA_KEY in metadata:
+            self.description = _read_card(metadata[METADATA_KEY], name)
+        else:
+            inputs = [external.Input(i.name, _dtype(i.type), tuple(i.shape)) for i in session.get_inputs()]
+            outputs = [output.name for output in session.get_outputs()]
+            self.description = external.describe(name, inputs, outputs, metadata, preprocessing)
 
     @classmethod
     def load(cls, source: str | Path, *, threads: int = 1) -> "Model":
@@ -54,58 +51,73 @@ class Model:
         if not path.is_file():
             hint = did_you_mean(str(source), names)
             raise HeprecoError(f"{source}: neither a file nor a shipped model ({', '.join(names)}){hint}")
-        return cls(path.read_bytes(), str(source), threads)
+        beside = path.with_name("preprocess.json")
+        return cls(path.read_bytes(), str(source), threads, beside.read_bytes() if beside.is_file() else None)
 
     def __repr__(self) -> str:
-        return f"<hepreco.Model {self.name!r}: {self.card.task}>"
+        return f"<hepreco.Model {self.name!r}>"
+
+    @property
+    def card(self) -> Card:
+        """The task, selection and provenance of a model that hepreco trained."""
+        if not isinstance(self.description, Card):
+            raise HeprecoError(
+                f"{self.name}: an ONNX file, but not a hepreco model, so it cannot find its own inputs; "
+                "in Python, call it with a dict of its variables"
+            )
+        return self.description
 
     @property
     def selection(self) -> Selection:
         """The selection that the model was trained with, and that calling it applies."""
         return self.card.selection
 
-    def __call__(self, events: ak.Array) -> ak.Array:
-        return self.predict(self.selection(events))
+    def __call__(
+        self, events: ak.Array | dict[str, Any], selection: Selection | None = None, **options: Any
+    ) -> ak.Array:
+        """One result for each event. Other people's models take a dict of their variables in place of events."""
+        if isinstance(self.description, external.External) and isinstance(events, dict):
+            return self.description.apply(self.network, events)
+        return self.card.apply(self.network, events, selection or self.selection, **options)
 
     def predict(self, objects: Objects) -> ak.Array:
         """The tops of each event, whether it passed or not. An event with no object has none."""
-        inputs = tops.features(objects)
-        return tops.decode(self.run(inputs), inputs.counts > 0)
+        if not isinstance(self.card, TopCard):
+            raise HeprecoError(f"{self.name}: reads more than the selected objects; call it on the events")
+        return self.card.predict(self.network, objects)
 
-    def run(self, inputs: Table) -> Array:
-        """The network's output for each event that has rows."""
-        session = self._session()
-        events = np.flatnonzero(inputs.counts)
-        output = np.empty((inputs.n_events, *session.get_outputs()[0].shape[1:]), np.float32)
-        for batch in equal_length_batches(inputs, events, _batch_size):
-            filled = np.pad(batch, (0, -len(batch) % _BATCH_MULTIPLE), mode="edge")
-            output[batch] = session.run(None, gather(inputs, filled))[0][: len(batch)]
-        return output[events]
+    def network(self, inputs: dict[str, Array]) -> list[Array]:
+        """The bare network, on one batch."""
+        try:
+            outputs: list[Array] = self._session().run(None, inputs)
+        except Exception as error:
+            raise HeprecoError(f"{self.name}: the network refuses its inputs ({one_line(error)})") from None
+        return outputs
 
     def _session(self) -> onnxruntime.InferenceSession:
         return _open_session(self._onnx, self.threads)
-
-    def _read_card(self) -> Card:
-        try:
-            metadata = self._session().get_modelmeta().custom_metadata_map
-            stored = json.loads(metadata.get(METADATA_KEY, "null"))
-        except Exception as error:  # onnxruntime's errors have no base class of their own
-            raise HeprecoError(f"{self.name}: not an ONNX model, or a damaged one ({one_line(error)})") from None
-        if stored is None:
-            raise HeprecoError(f"{self.name}: an ONNX file, but not a hepreco model: it does not say what it needs")
-        check_format_version(stored, FORMAT_VERSION, self.name)
-        card = validate(Card, stored, self.name)
-        if card.feature_version != tops.FEATURE_VERSION:
-            raise HeprecoError(f"{self.name}: needs features of version {card.feature_version}; upgrade hepreco")
-        return card
 
 
 def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.onnx"))
 
 
-def _batch_size(length: int) -> int:
-    return max(_ROWS_IN_A_BATCH // length // _BATCH_MULTIPLE, 1) * _BATCH_MULTIPLE
+def _read_card(text: str, name: str) -> Card:
+    try:
+        stored = json.loads(text)
+    except ValueError as error:
+        raise HeprecoError(f"{name}: its metadata is damaged ({one_line(error)})") from None
+    check_format_version(stored, FORMAT_VERSION, name)
+    kind = _CARDS.get(str(stored.get("task")))
+    if kind is None or stored.get("feature_version") != kind.model_fields["feature_version"].default:
+        task, version = stored.get("task"), stored.get("feature_version")
+        raise HeprecoError(f"{name}: this hepreco lacks version {version} of the task '{task}'; upgrade it")
+    return validate(kind, stored, name)
+
+
+def _dtype(onnx_type: str) -> np.dtype[Any]:
+    name = onnx_type.removeprefix("tensor(").removesuffix(")")
+    return np.dtype({"float": "float32"}.get(name, name if name in np.sctypeDict else object))
 
 
 @lru_cache(maxsize=16)

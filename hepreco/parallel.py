@@ -31,7 +31,9 @@ def process_map(function: Callable[[Item], Output], items: Iterable[Item], worke
         pool.shutdown(kill_workers=True)
 
 
-def ordered_map(pool: Executor, function: Callable[[Item], Output], items: Iterable[Item], ahead: int) -> Iterator[Output]:
+def ordered_map(
+    pool: Executor, function: Callable[[Item], Output], items: Iterable[Item], ahead: int
+) -> Iterator[Output]:
     """Like `pool.map`, but with at most `ahead` items or outputs in memory."""
     pending: deque[Future[Output]] = deque()
     for item in items:

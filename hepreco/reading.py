@@ -27,6 +27,8 @@ class Layout(Settings):
     branches: dict[str, str] = {}  # noqa: RUF012
     """NanoAOD's name to the file's. A trailing `*` on both sides renames a whole collection."""
     unit: Literal["GeV", "MeV"] = "GeV"
+    scale: dict[str, float] = {}  # noqa: RUF012
+    """Factors on single branches, by NanoAOD's name: 0.1 turns mm into its cm."""
 
     @field_validator("branches")
     @classmethod
@@ -105,10 +107,11 @@ class EventFile:
         stop = len(self) if stop is None else min(stop, len(self))
         with self._reading():
             stored = self._source.read({self._stored[name] for name in names}, start, stop)
-        columns = {name: self._in_gev(name, stored[self._stored[name]]) for name in names}
+        columns = {name: self._in_our_units(name, stored[self._stored[name]]) for name in names}
         return _grouped(columns, stop - start)
 
-    def _in_gev(self, name: str, column: ak.Array) -> ak.Array:
+    def _in_our_units(self, name: str, column: ak.Array) -> ak.Array:
+        column = column * self.layout.scale[name] if name in self.layout.scale else column
         return column / 1000 if self.layout.unit == "MeV" and name.endswith(_IN_ENERGY_UNITS) else column
 
     @contextmanager
@@ -146,6 +149,8 @@ def _grouped(columns: dict[str, ak.Array], n_events: int) -> ak.Array:
 
 
 def _zipped(name: str, members: dict[str, ak.Array]) -> ak.Array:
+    if name == "Jet":  # files for training taggers often hold one jet an entry
+        members = {field: ak.from_regular(c[:, None]) if c.ndim == 1 else c for field, c in members.items()}
     if not {"pt", "phi"} <= set(members):
         return ak.zip(members, depth_limit=1)
     try:

@@ -31,7 +31,9 @@ def final_particles(record: Table, min_pt: float, max_eta: float) -> Table:
 
 
 @kernel
-def _trace(offsets: Array, pdg: Array, status: Array, mother: Array, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+def _trace(
+    offsets: Array, pdg: Array, status: Array, mother: Array, x: Array, y: Array, z: Array
+) -> tuple[Array, Array]:
     """Pythia lists decay products after their mothers, so one pass finds each particle's ancestors and vertex."""
     ancestry, vertex = np.zeros(len(pdg), np.int32), np.zeros(len(pdg), np.int32)
     for event in range(len(offsets) - 1):

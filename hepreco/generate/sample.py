@@ -125,7 +125,9 @@ def _make_block(order: _Order) -> _Block:
     truth = particle_level(showered.record)
     detector = order.settings.detector
     seen, pileup = (without_detector(truth, rng), np.zeros(0)) if detector is None else simulate(truth, detector, rng)
-    collections = {name: table if name == "GenPart" else table.sorted_by_pt() for name, table in seen.collections.items()}
+    collections = {
+        name: table if name == "GenPart" else table.sorted_by_pt() for name, table in seen.collections.items()
+    }
     if order.settings.tracks:
         collections |= simulate_tracks(showered.record, collections["Jet"], pileup, order.settings.tracker, rng)
     seen = Collisions(collections, seen.met)
@@ -135,7 +137,13 @@ def _make_block(order: _Order) -> _Block:
 def _shower(order: _Order, seed: int) -> pythia.Showered:
     extra = (f"Beams:eCM = {order.settings.energy}", *order.settings.pythia)
     if order.lhe_document is None:
-        return pythia.shower((*pythia.PROCESSES[order.process], *extra), order.n_events, seed, from_file=False, vertices=order.settings.tracks)
+        return pythia.shower(
+            (*pythia.PROCESSES[order.process], *extra),
+            order.n_events,
+            seed,
+            from_file=False,
+            vertices=order.settings.tracks,
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "block.lhe")
         path.write_bytes(order.lhe_document)
@@ -163,7 +171,9 @@ def _branches(order: _Order, seen: Collisions, truth: Collisions, weight: Array)
 
 def _narrowed(table: Table) -> Table:
     columns = table.columns.items()
-    return Table(table.offsets, {name: c.astype(np.float32 if c.dtype.kind == "f" else np.int32) for name, c in columns})
+    return Table(
+        table.offsets, {name: c.astype(np.float32 if c.dtype.kind == "f" else np.int32) for name, c in columns}
+    )
 
 
 def _write(file: uproot.WritableDirectory, blocks: list[_Block]) -> None:

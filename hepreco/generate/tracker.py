@@ -41,7 +41,9 @@ class Tracker(Settings):
     """In each jet, for the underlying event that is not generated."""
 
 
-def simulate_tracks(record: Table, jets: Table, pileup: Array, tracker: Tracker, rng: np.random.Generator) -> dict[str, Table]:
+def simulate_tracks(
+    record: Table, jets: Table, pileup: Array, tracker: Tracker, rng: np.random.Generator
+) -> dict[str, Table]:
     """`PFCands` and `JetPFCands` for `jets`, which must be in their final order. `pileup` counts collisions."""
     particles = final_particles(record, MIN_PT, tracker.max_eta)
     particles = particles.where(nearest(particles, jets)[1] < 2 * JET_RADIUS)
@@ -49,7 +51,9 @@ def simulate_tracks(record: Table, jets: Table, pileup: Array, tracker: Tracker,
     area = np.pi * JET_RADIUS**2 / (2 * np.pi)
     in_window = np.minimum(2 * MAX_Z0_SIN_THETA * np.cosh(jets["eta"]) / (np.sqrt(2 * np.pi) * BEAM_SPOT_LENGTH), 1)
     soft = [
-        _soft_particles(jets, pileup[jets.event] * tracker.tracks_per_collision * area * in_window, Origin.PILE_UP, rng),
+        _soft_particles(
+            jets, pileup[jets.event] * tracker.tracks_per_collision * area * in_window, Origin.PILE_UP, rng
+        ),
         _soft_particles(jets, np.full(jets.n_rows, tracker.underlying_tracks), Origin.PRIMARY, rng),
     ]
     charged = Table.joined([charged, *soft])
@@ -197,9 +201,13 @@ def _with_fakes(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Ta
 def _measured(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Table:
     n, pt, eta = tracks.n_rows, tracks["pt"], tracks["eta"]
     # More material lies in a forward track's way, which matters until the sensors' own resolution takes over.
-    forward = 1 + (np.interp(np.abs(eta), [0.5, 1.5, 2.25, 4], [1, 1.3, 1.7, 4]) - 1) * (0.5 + 0.5 / (1 + (pt / 10) ** 2))
+    forward = 1 + (np.interp(np.abs(eta), [0.5, 1.5, 2.25, 4], [1, 1.3, 1.7, 4]) - 1) * (
+        0.5 + 0.5 / (1 + (pt / 10) ** 2)
+    )
     lever = np.select([tracks["nInnermostHits"] > 0, tracks["nNextToInnermostHits"] > 0], [1, 1.7], 3)
-    d0_error, dz_error = (forward * lever * np.interp(np.log(pt), _PT_POINTS, table) for table in (_D0_RESOLUTION, _Z0_RESOLUTION))
+    d0_error, dz_error = (
+        forward * lever * np.interp(np.log(pt), _PT_POINTS, table) for table in (_D0_RESOLUTION, _Z0_RESOLUTION)
+    )
     phi_error, theta_error = forward * np.hypot(1.7e-3 / pt, 1e-4), forward * np.hypot(1.7e-3 / pt, 4e-4) / np.cosh(eta)
     relative_error = np.minimum(forward * np.hypot(0.013, 4e-4 * pt), 0.5)
 
@@ -218,7 +226,10 @@ def _measured(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Tabl
         phi=wrap(tracks["phi"] + tail * phi_error * rng.normal(size=n)),
         mass=np.select([code == 11, code == 13], [0.000511, 0.1057], 0.1396),
         pdgId=np.where(code == 211, 211, -code) * tracks["charge"],
-        d0=tracks["d0"] + tail * d0_error * rng.normal(size=n) + vertex_shift[0] * np.sin(tracks["phi"]) - vertex_shift[1] * np.cos(tracks["phi"]),
+        d0=tracks["d0"]
+        + tail * d0_error * rng.normal(size=n)
+        + vertex_shift[0] * np.sin(tracks["phi"])
+        - vertex_shift[1] * np.cos(tracks["phi"]),
         dz=tracks["dz"] + tail * dz_error * rng.normal(size=n) - vertex_shift[2],
         d0Err=d0_error,
         dzErr=dz_error,

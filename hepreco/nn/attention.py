@@ -1,7 +1,42 @@
-"""Attention that also sees how each pair of tokens is placed, and the dense update that follows it."""
+"""The layers that the networks are built from."""
+
+from typing import Self
 
 import torch
+from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
+
+from hepreco.settings import Settings
+
+
+class AttentionSize(Settings):
+    width: PositiveInt = 64
+    heads: PositiveInt = 4
+    hidden: PositiveInt = 128
+    pair_width: PositiveInt = 16
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
+class PairEmbedding(nn.Module):
+    """Of each pair's geometry and its two tokens. It is computed once, and shared by the layers."""
+
+    def __init__(self, n_features: int, size: AttentionSize) -> None:
+        super().__init__()
+        hidden = 2 * size.pair_width
+        self.geometry = nn.Linear(n_features, hidden, bias=False)
+        self.viewer = nn.Linear(size.width, hidden)
+        self.viewed = nn.Linear(size.width, hidden, bias=False)
+        self.out = nn.Linear(hidden, size.pair_width, bias=False)
+
+    def forward(self, geometry: Tensor, tokens: Tensor) -> Tensor:
+        hidden = self.geometry(geometry) + self.viewer(tokens).unsqueeze(2) + self.viewed(tokens).unsqueeze(1)
+        embedded: Tensor = self.out(hidden.relu())
+        return embedded
 
 
 class PairAttention(nn.Module):
@@ -11,8 +46,9 @@ class PairAttention(nn.Module):
     would otherwise spend most of its time starting one tiny product for each head.
     """
 
-    def __init__(self, width: int, heads: int, pair_width: int, *, gather_pairs: bool = True) -> None:
+    def __init__(self, size: AttentionSize, *, gather_pairs: bool = True) -> None:
         super().__init__()
+        width, heads, pair_width = size.width, size.heads, size.pair_width
         self.heads = heads
         key_width, value_width = width // heads, 2 * width // heads
         self.norm = nn.LayerNorm(width)
@@ -35,6 +71,23 @@ class PairAttention(nn.Module):
         values = weights.reshape(events, n_queries * self.heads, n_keys) @ self.value(others)
         tokens = tokens + self.from_values(values.view(events, n_queries, -1))
         return tokens if self.from_pairs is None else tokens + self.from_pairs((weights @ pairs).flatten(2))
+
+
+class GraphAttention(nn.Module):
+    """GATv2 on a fully connected graph: a small network scores each pair, and the keys are also the values."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.receiver, self.sender = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.score = nn.Parameter(torch.randn(heads, width // heads, 1) * (width // heads) ** -0.5)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        own, sent = self.receiver(tokens), self.sender(tokens)
+        pairs = nn.functional.leaky_relu(own.unsqueeze(2) + sent.unsqueeze(1), 0.2)
+        weights = (pairs @ torch.block_diag(*self.score)).permute(0, 3, 1, 2).softmax(-1)
+        gathered = weights @ sent.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return tokens + nn.functional.relu(own + gathered.transpose(1, 2).flatten(2))
 
 
 class DenseUpdate(nn.Module):

@@ -4,33 +4,20 @@ Every learned feature is invariant under rotations about the beam and boosts alo
 one particle seen from another, and leave only as corrections in a top's own frame, so the tops move with the event.
 """
 
-from typing import Self
-
 import torch
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from hepreco.nn.attention import DenseUpdate, PairAttention, mlp
+from hepreco.nn.attention import AttentionSize, DenseUpdate, PairAttention, PairEmbedding, mlp
 from hepreco.nn.geometry import GEV, N_PAIR_FEATURES, Particles, pair_features
-from hepreco.settings import Settings
 from hepreco.tasks.tops import Kind
 
 TOP_MASS = 172.5
 
 
-class Size(Settings):
-    width: PositiveInt = 64
-    heads: PositiveInt = 4
-    hidden: PositiveInt = 128
-    pair_width: PositiveInt = 16
+class Size(AttentionSize):
     encoder_layers: PositiveInt = 4
     decoder_layers: PositiveInt = 2
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
-        return self
 
 
 PRESETS = {
@@ -44,9 +31,11 @@ class CovariantParticleTransformer(nn.Module):
         super().__init__()
         self.kind = nn.Embedding(len(Kind), size.width)
         self.embed = nn.Linear(4, size.width)
-        self.pairs = _PairEmbedding(size)
+        self.pairs = PairEmbedding(N_PAIR_FEATURES, size)
         # Gathering the pairs in every layer is slower, and no more accurate.
-        self.attention = nn.ModuleList(PairAttention(size.width, size.heads, size.pair_width, gather_pairs=layer % 2 == 0) for layer in range(size.encoder_layers))
+        self.attention = nn.ModuleList(
+            PairAttention(size, gather_pairs=layer % 2 == 0) for layer in range(size.encoder_layers)
+        )
         self.dense = nn.ModuleList(DenseUpdate(size.width, size.hidden) for _ in range(size.encoder_layers))
         self.norm = nn.LayerNorm(size.width)
         self.assign = nn.Linear(size.width, n_tops + 1)
@@ -68,7 +57,7 @@ class CovariantParticleTransformer(nn.Module):
         particles = Particles.of(px, py, visible * (rapidity - centre), mass / GEV)
 
         tokens = self.embed(particles.scalars()) + self.kind(kind.long())
-        pairs = self.pairs(pair_features(particles, particles), tokens, tokens)
+        pairs = self.pairs(pair_features(particles, particles), tokens)
         for attention, dense in zip(self.attention, self.dense, strict=True):
             tokens = dense(attention(tokens, pairs))
         tokens = self.norm(tokens)
@@ -83,37 +72,23 @@ class CovariantParticleTransformer(nn.Module):
         return stages, logits
 
 
-class _PairEmbedding(nn.Module):
-    """Computed once, and shared by the encoder's layers."""
-
-    def __init__(self, size: Size) -> None:
-        super().__init__()
-        hidden = 2 * size.pair_width
-        self.geometry = nn.Linear(N_PAIR_FEATURES, hidden, bias=False)
-        self.viewer = nn.Linear(size.width, hidden)
-        self.viewed = nn.Linear(size.width, hidden, bias=False)
-        self.out = nn.Linear(hidden, size.pair_width, bias=False)
-
-    def forward(self, geometry: Tensor, viewers: Tensor, viewed: Tensor) -> Tensor:
-        hidden = self.geometry(geometry) + self.viewer(viewers).unsqueeze(2) + self.viewed(viewed).unsqueeze(1)
-        return self.out(hidden.relu())
-
-
 class _DecoderLayer(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
         self.embed = nn.Linear(4, size.width)
         self.object_pairs = mlp(N_PAIR_FEATURES + 1, 2 * size.pair_width, size.pair_width)
         self.top_pairs = mlp(N_PAIR_FEATURES, 2 * size.pair_width, size.pair_width)
-        self.cross_attention = PairAttention(size.width, size.heads, size.pair_width)
-        self.self_attention = PairAttention(size.width, size.heads, size.pair_width)
+        self.cross_attention = PairAttention(size)
+        self.self_attention = PairAttention(size)
         self.dense = DenseUpdate(size.width, 2 * size.hidden)
         self.norm = nn.LayerNorm(size.width)
         self.correction = nn.Linear(size.width, 5)
         nn.init.zeros_(self.correction.weight)
         nn.init.zeros_(self.correction.bias)
 
-    def forward(self, tops: Particles, state: Tensor, particles: Particles, tokens: Tensor, shares: Tensor) -> tuple[Particles, Tensor]:
+    def forward(
+        self, tops: Particles, state: Tensor, particles: Particles, tokens: Tensor, shares: Tensor
+    ) -> tuple[Particles, Tensor]:
         state = state + self.embed(tops.scalars())
         seen = torch.cat([pair_features(tops, particles), shares.unsqueeze(-1)], -1)
         state = self.cross_attention(state, self.object_pairs(seen), tokens)

@@ -16,6 +16,7 @@ MEDIUM_WORKING_POINTS = {
     "btagDeepB": 0.4168,  # 2018
     "btagCSVV2": 0.8,  # 2015
 }
+NONE = "none"
 PARTICLE_FLOW_MET = ("MET", "PFMET")  # one quantity, renamed in v15
 
 
@@ -34,7 +35,15 @@ def btagged(jets: ak.Array, field: str | None = None, threshold: float | None = 
             f"the jets have no b-tag discriminant (Jet_{', Jet_'.join(MEDIUM_WORKING_POINTS)}); "
             "name another with the selection's btag and btag_threshold"
         )
-    return flat(jets[field]) >= (MEDIUM_WORKING_POINTS[field] if threshold is None else threshold)
+    if field not in jets.fields:
+        raise HeprecoError(f"the branch Jet_{field} is missing")
+    return flat(jets[field]) >= threshold_of(field, threshold)
+
+
+def threshold_of(field: str, threshold: float | None) -> float:
+    if threshold is None and field not in MEDIUM_WORKING_POINTS:
+        raise HeprecoError(f"the b-tag discriminant {field} has no known working point; set btag_threshold")
+    return MEDIUM_WORKING_POINTS[field] if threshold is None else threshold
 
 
 def met_names(wanted: str | None) -> tuple[str, ...]:

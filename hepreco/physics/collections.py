@@ -11,7 +11,7 @@ from hepreco.errors import HeprecoError
 from hepreco.physics.table import FOUR_VECTOR, Array, Table, offsets_of
 
 VECTOR_OPTIONS: dict[str, Any] = {"with_name": "PtEtaPhiMLorentzVector", "behavior": vector.behavior}
-_EVENT_ID = ("run", "luminosityBlock", "event")
+EVENT_ID = ("run", "luminosityBlock", "event")
 
 
 def require(events: ak.Array, name: str, fields: Iterable[str]) -> ak.Array:
@@ -71,6 +71,12 @@ def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
     return ak.Array(layout, behavior=collection.behavior, attrs=collection.attrs)
 
 
+def with_jet_fields(events: ak.Array, **columns: Array) -> ak.Array:
+    """The events with fields of `Jet` added or replaced, given flat."""
+    every = np.ones(len(next(iter(columns.values()))), bool)
+    return ak.with_field(events, subset(events["Jet"], every, **columns), "Jet")
+
+
 def finite_events(table: Table, fields: Iterable[str] = FOUR_VECTOR) -> Array:
     """One flag an event: none of its rows holds a NaN or an infinity."""
     finite = np.ones(table.n_events, bool)
@@ -86,4 +92,4 @@ def event_weights(events: ak.Array) -> Array:
 
 def event_ids(events: ak.Array) -> list[Array]:
     """Those of the run, luminosity block and event numbers that are stored."""
-    return [flat(events[name]) for name in _EVENT_ID if name in events.fields]
+    return [flat(events[name]) for name in EVENT_ID if name in events.fields]

@@ -34,7 +34,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "count": lambda values: ak.num(values, axis=1),
     "sum": _sum,
     **{name: partial(getattr(ak, name), axis=1) for name in ("min", "max", "any", "all", "prod")},
-    **{name: partial(lambda name, x: getattr(np, name)(x), name) for name in ("abs", "sqrt", "exp", "log", "cos", "sin")},
+    **{
+        name: partial(lambda name, x: getattr(np, name)(x), name)
+        for name in ("abs", "sqrt", "exp", "log", "cos", "sin")
+    },
     "where": lambda condition, a, b: ak.where(is_true(condition), a, b),
     "clip": lambda values, low, high: np.minimum(np.maximum(values, low), high),
     "delta_phi": _delta_phi,

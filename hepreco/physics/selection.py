@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple
 
 import awkward as ak
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from hepreco.physics import choices
+from hepreco.physics.choices import NONE
 from hepreco.physics.collections import finite_events, flat, four_vectors, no_objects, require, subset
 from hepreco.physics.kinematics import nearest
 from hepreco.physics.table import FOUR_VECTOR, Array, Table
@@ -105,6 +106,15 @@ class Objects:
                 raise ValueError(f"{name} has {len(getattr(self, name))} events, but jets has {n_events}")
 
 
+class Accepted(NamedTuple):
+    """By collection: as stored, as flat columns, and which rows pass. An event that is not `finite` keeps none."""
+
+    stored: dict[str, ak.Array]
+    tables: dict[str, Table]
+    keep: dict[str, Array]
+    finite: Array
+
+
 class Selection(Settings):
     """Call it on events to get their `Objects`. An event passes with enough b-tags, and enough jets or leptons."""
 
@@ -114,19 +124,14 @@ class Selection(Settings):
     photons: PhotonCuts = PhotonCuts()
     overlap_dr: NonNegativeFloat = 0.4
     btag: str | None = None
-    """A field of the jets; by default the best discriminant that is stored and filled."""
+    """A field of the jets; by default the best discriminant that is stored and filled; "none" for no b-tags."""
     btag_threshold: float | None = None
     """By default the discriminant's medium working point."""
     met: str | None = None
+    """A collection; by default the first of MET, PFMET and PuppiMET; "none" for files without."""
     min_btags: NonNegativeInt = 1
     min_jets: NonNegativeInt = 3
     min_leptons: NonNegativeInt = 1
-
-    @model_validator(mode="after")
-    def _threshold_is_known(self) -> Self:
-        if self.btag and self.btag_threshold is None and self.btag_field not in choices.MEDIUM_WORKING_POINTS:
-            raise ValueError(f"the b-tag discriminant {self.btag} has no known working point; set btag_threshold")
-        return self
 
     @property
     def btag_field(self) -> str | None:
@@ -143,29 +148,31 @@ class Selection(Settings):
         fields |= {name: {"pt", "phi"} for name in choices.met_names(self.met)}
         return {f"{name}_{field}" for name, names in fields.items() for field in names}
 
-    def __call__(self, events: ak.Array) -> Objects:
-        require(events, "Jet", [*FOUR_VECTOR, *([self.btag_field] if self.btag_field else [])])
-        met = choices.met_of(events, self.met)
+    def accept(self, events: ak.Array) -> Accepted:
+        """The object cuts alone, which need neither b-tags nor MET."""
+        require(events, "Jet", FOUR_VECTOR)
         stored = {name: _stored(events, name) for name in self.collections}
         tables = {name: _with_id(stored[name], cuts) for name, cuts in self.collections.items()}
-
-        finite = np.isfinite(flat(met["pt"])) & np.isfinite(flat(met["phi"]))
-        for table in tables.values():
-            finite &= finite_events(table)
+        finite = np.all([finite_events(table) for table in tables.values()], axis=0)
         keep = {name: self.collections[name].accepts(table) & finite[table.event] for name, table in tables.items()}
         for name in ("Electron", "Muon", "Photon"):
             keep["Jet"] &= nearest(tables["Jet"], tables[name].where(keep[name]))[1] > self.overlap_dr
+        return Accepted(stored, tables, keep, finite)
 
-        btag = choices.btagged(stored["Jet"], self.btag_field, self.btag_threshold)
+    def __call__(self, events: ak.Array) -> Objects:
+        stored, tables, keep, finite = self.accept(events)
+        met = None if self.met == NONE else choices.met_of(events, self.met)
+        if met is not None:
+            finite = finite & np.isfinite(flat(met["pt"])) & np.isfinite(flat(met["phi"]))
         count = {name: table.sum(keep[name]) for name, table in tables.items()}
-        cuts = {
-            "finite kinematics": finite,
-            f"at least {self.min_btags} b-tag": tables["Jet"].sum(keep["Jet"] & btag) >= self.min_btags,
-            f"at least {self.min_jets} jets or {self.min_leptons} lepton": (count["Jet"] >= self.min_jets)
-            | (count["Electron"] + count["Muon"] >= self.min_leptons),
-        }
+        cuts, tags = {"finite kinematics": finite}, {}
+        if self.btag != NONE:
+            tags["btag"] = choices.btagged(stored["Jet"], self.btag_field, self.btag_threshold)
+            cuts[f"at least {self.min_btags} b-tag"] = tables["Jet"].sum(keep["Jet"] & tags["btag"]) >= self.min_btags
+        enough = (count["Jet"] >= self.min_jets) | (count["Electron"] + count["Muon"] >= self.min_leptons)
+        cuts[f"at least {self.min_jets} jets or {self.min_leptons} lepton"] = enough
         return Objects(
-            jets=subset(stored["Jet"], keep["Jet"], btag=btag),
+            jets=subset(stored["Jet"], keep["Jet"], **tags),
             electrons=subset(stored["Electron"], keep["Electron"]),
             muons=subset(stored["Muon"], keep["Muon"]),
             photons=subset(stored["Photon"], keep["Photon"]),

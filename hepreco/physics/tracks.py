@@ -74,7 +74,9 @@ def track_branches(variables: Iterable[str]) -> set[str]:
     return {"JetPFCands_jetIdx", "JetPFCands_pFCandsIdx"} | {f"PFCands_{field}" for field in fields}
 
 
-def tracks_of(events: ak.Array, jets: Table, chosen: Array, cuts: TrackCuts, variables: Iterable[str], *, truth: bool) -> Table:
+def tracks_of(
+    events: ak.Array, jets: Table, chosen: Array, cuts: TrackCuts, variables: Iterable[str], *, truth: bool
+) -> Table:
     """A table whose "events" are the `chosen` of `jets`, which are all of `events.Jet`.
 
     Its columns are the variables, `index` in `events.PFCands`, and with `truth` those of `TRUTH` that are stored.
@@ -123,12 +125,18 @@ def _links(events: ak.Array, jets: Table, candidates: Table) -> tuple[Array, Arr
         links = Table.from_awkward(require(events, "JetPFCands", ("jetIdx", "pFCandsIdx")), ("jetIdx", "pFCandsIdx"))
         event, jet, candidate = links.event, links["jetIdx"].astype(np.int64), links["pFCandsIdx"].astype(np.int64)
     elif "jetIdx" in events["PFCands"].fields:
-        event, jet, candidate = candidates.event, flat(events["PFCands"]["jetIdx"]).astype(np.int64), candidates.position
+        event, jet, candidate = (
+            candidates.event,
+            flat(events["PFCands"]["jetIdx"]).astype(np.int64),
+            candidates.position,
+        )
     elif jets.counts.max(initial=0) <= 1:
         event, jet, candidate = candidates.event, jets.counts[candidates.event] - 1, candidates.position
     else:
         raise HeprecoError("the branch JetPFCands_jetIdx, which says which tracks belong to which jet, is missing")
     linked = (jet >= 0) & (candidate >= 0)
     if np.any(linked & ((jet >= jets.counts[event]) | (candidate >= candidates.counts[event]))):
-        raise HeprecoError("the tracks' indices point past the end of Jet or PFCands; were those filtered without them?")
+        raise HeprecoError(
+            "the tracks' indices point past the end of Jet or PFCands; were those filtered without them?"
+        )
     return (jets.offsets[event] + jet)[linked], (candidates.offsets[event] + candidate)[linked]

@@ -20,10 +20,6 @@ DECAYS = ("hadronic", "electron", "muon", "tau", "unknown")
 REASONS = ("reconstructable", "leptonic", "quark without jet", "quarks share a jet", "decay not stored")
 
 
-def is_stored(events: ak.Array) -> bool:
-    return "GenPart" in events.fields
-
-
 def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
     """The true tops of each event, as four-vectors with these further fields.
 
@@ -47,7 +43,9 @@ def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
 def label_tops(events: ak.Array, jets: Table) -> Table:
     """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers."""
     gen = Table.from_awkward(require(events, "GenPart", GEN_FIELDS), GEN_FIELDS)
-    event, rows, products = _find_tops(gen.offsets, gen["pdgId"].astype(np.int64), gen["genPartIdxMother"].astype(np.int64))
+    event, rows, products = _find_tops(
+        gen.offsets, gen["pdgId"].astype(np.int64), gen["genPartIdxMother"].astype(np.int64)
+    )
     tops = Table.from_rows(event, gen.n_events, {name: gen[name][rows] for name in (*FOUR_VECTOR, "pdgId")})
     directions = {f"product_{name}": np.where(products >= 0, gen[name][products], np.nan) for name in ("eta", "phi")}
     tops = tops.with_columns(**directions)
@@ -89,7 +87,9 @@ def pair_tops(predicted: Table, true: Table) -> tuple[Array, Array]:
             wrap(predicted["phi"][a][:, :, None] - true["phi"][b][:, None]),
         )
         n = min(a.shape[1], b.shape[1])
-        options = itertools.product(itertools.combinations(range(a.shape[1]), n), itertools.permutations(range(b.shape[1]), n))
+        options = itertools.product(
+            itertools.combinations(range(a.shape[1]), n), itertools.permutations(range(b.shape[1]), n)
+        )
         left, right = np.array(list(options)).transpose(1, 0, 2)
         best = distance[:, left, right].sum(axis=2).argmin(axis=1)
         pairs.append(np.stack([(a[:, :1] + left[best]).ravel(), (b[:, :1] + right[best]).ravel()]))

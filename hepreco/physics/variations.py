@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from hepreco.physics import choices, keyed_random
-from hepreco.physics.collections import event_ids, flat, subset
+from hepreco.physics.collections import event_ids, flat, with_jet_fields
 from hepreco.physics.kinematics import nearest
 from hepreco.physics.selection import Selection
-from hepreco.physics.table import Table
+from hepreco.physics.table import Array, Table
 from hepreco.settings import Settings
 
 
@@ -27,22 +27,31 @@ class JetVariation(Settings):
         A jet that is really a selected lepton or photon stays as it is, or it would move MET by that particle's pT.
         """
         selection = selection or Selection()
-        objects = selection(events)
+        accepted = selection.accept(events)
         jets = Table.from_awkward(events["Jet"])
         # A jet's own direction tells it from the others, also in files without event numbers.
         keys = (number[jets.event] for number in event_ids(events))
         z = keyed_random.normal(self.seed, *keys, jets["eta"], jets["phi"])
         factor = (1 + self.scale) * np.maximum(1 + self.resolution * z, 0)
-        for others in (objects.electrons, objects.muons, objects.photons):
-            factor[nearest(jets, Table.from_awkward(others, ("eta", "phi")))[1] <= selection.overlap_dr] = 1
+        for name in ("Electron", "Muon", "Photon"):
+            factor[nearest(jets, accepted.tables[name].where(accepted.keep[name]))[1] <= selection.overlap_dr] = 1
 
         with np.errstate(invalid="ignore"):
-            scaled = {name: (jets[name] * factor).astype(np.result_type(jets[name], np.float32)) for name in ("pt", "mass")}
+            scaled = {
+                name: (jets[name] * factor).astype(np.result_type(jets[name], np.float32)) for name in ("pt", "mass")
+            }
             gain = scaled["pt"].astype(float) - jets["pt"]
             shift = jets.sum(gain * np.cos(jets["phi"])) + 1j * jets.sum(gain * np.sin(jets["phi"]))
-            pt, phi = flat(objects.met["pt"]), flat(objects.met["phi"])
-            moved = pt * np.exp(1j * phi.astype(float)) - shift
-        met = ak.with_field(objects.met, np.where(shift == 0, pt, np.abs(moved).astype(pt.dtype)), "pt")
-        met = ak.with_field(met, np.where(shift == 0, phi, np.angle(moved).astype(phi.dtype)), "phi")
-        varied = ak.with_field(events, met, choices.met_name(events, selection.met))
-        return ak.with_field(varied, subset(events["Jet"], np.ones(jets.n_rows, bool), **scaled), "Jet")
+        if selection.met != choices.NONE:
+            met = _shifted(choices.met_of(events, selection.met), shift)
+            events = ak.with_field(events, met, choices.met_name(events, selection.met))
+        return with_jet_fields(events, **scaled)
+
+
+def _shifted(met: ak.Array, shift: Array) -> ak.Array:
+    pt, phi = flat(met["pt"]), flat(met["phi"])
+    with np.errstate(invalid="ignore"):
+        moved = pt * np.exp(1j * phi.astype(float)) - shift
+    # Where nothing moves, the way through Cartesian coordinates must not even round.
+    met = ak.with_field(met, np.where(shift == 0, pt, np.abs(moved).astype(pt.dtype)), "pt")
+    return ak.with_field(met, np.where(shift == 0, phi, np.angle(moved).astype(phi.dtype)), "phi")

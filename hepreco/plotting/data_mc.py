@@ -92,7 +92,9 @@ def _errors(stack: Stack, scale: float) -> tuple[Array, Array, Array, Array]:
     return scale * total.values(), scale * statistical, scale * down, scale * up
 
 
-def _draw_simulation(axes: Axes, results: Results, stack: Stack, scale: float, extent: list[Array]) -> list[tuple[Any, str]]:
+def _draw_simulation(
+    axes: Axes, results: Results, stack: Stack, scale: float, extent: list[Array]
+) -> list[tuple[Any, str]]:
     """Positive contents stack up from zero and negative ones down, with a line for their sum."""
     edges = stack.total().axes[0].edges
     above, below = np.zeros((2, len(edges) - 1))
@@ -119,7 +121,9 @@ def _draw_ratio(axes: Axes, stack: Stack, data: hist.Hist, scale: float) -> None
     denominator = np.where(total > 0, total, np.nan)
     for low, high, style in ((statistical, statistical, _STATISTICAL), (down, up, _TOTAL)):
         if style is _STATISTICAL or np.any(down + up > 2 * statistical):
-            canvas.band(axes, edges, 1 - np.nan_to_num(low / denominator), 1 + np.nan_to_num(high / denominator), **style)
+            canvas.band(
+                axes, edges, 1 - np.nan_to_num(low / denominator), 1 + np.nan_to_num(high / denominator), **style
+            )
     ratio = counts / denominator
     _points(axes, edges, ratio, poisson_interval(counts) / denominator)
 
@@ -130,10 +134,14 @@ def _draw_ratio(axes: Axes, stack: Stack, data: hist.Hist, scale: float) -> None
     too_high = (ratio > 1 + reach) | ((counts > 0) & (total <= 0))
     for outside, side, marker in ((too_high, 1, "^"), (ratio < 1 - reach, -1, "v")):
         centres = data.axes[0].centers[outside]
-        axes.plot(centres, np.full(len(centres), 1 + 0.88 * side * reach), marker, color=canvas.COLOURS[2], markersize=7)
+        axes.plot(
+            centres, np.full(len(centres), 1 + 0.88 * side * reach), marker, color=canvas.COLOURS[2], markersize=7
+        )
 
 
 def _points(axes: Axes, edges: Array, values: Array, interval: Array) -> Any:
     errors = np.abs(interval - values)
-    drawn = mplhep.histplot(values, edges, yerr=errors, histtype="errorbar", color="black", markersize=9, flow="none", ax=axes)
+    drawn = mplhep.histplot(
+        values, edges, yerr=errors, histtype="errorbar", color="black", markersize=9, flow="none", ax=axes
+    )
     return drawn[0].errorbar

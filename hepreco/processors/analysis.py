@@ -107,6 +107,8 @@ class Analysis(Settings):
     """In 1/pb."""
     selection: Selection = Selection()
     models: OneOrMore[str] = ("cpt",)
+    stored_taggers: OneOrMore[Annotated[Identifier, AfterValidator(lambda name: name.removeprefix("Jet_"))]] = ()
+    """Discriminants in the files, such as btagDeepFlavB, to draw beside the taggers among the models."""
     regions: dict[str, Region] = Field({"selected": Region()}, min_length=1)
     observables: dict[Identifier, Observable | None] = Field({})
     """Added to the standard ones; null removes one of those."""
@@ -138,11 +140,18 @@ class Analysis(Settings):
     @model_validator(mode="after")
     def _names_refer_to_something(self) -> Self:
         groups = {self.group_of(name) for name in self.datasets}
-        references = [(f"weights.{name}.datasets", weight.datasets, {*self.datasets, *groups}) for name, weight in self.weights.items()]
+        references = [
+            (f"weights.{name}.datasets", weight.datasets, {*self.datasets, *groups})
+            for name, weight in self.weights.items()
+        ]
         references.append(("style.labels", tuple(self.style.labels), groups | set(self.regions)))
         for name, dataset in self.datasets.items():
-            nominal = {other for other, settings in self.datasets.items() if not settings.alternative and not settings.data}
-            references.append((f"datasets.{name}.alternative.to", (dataset.alternative.to,) if dataset.alternative else (), nominal))
+            nominal = {
+                other for other, settings in self.datasets.items() if not settings.alternative and not settings.data
+            }
+            references.append(
+                (f"datasets.{name}.alternative.to", (dataset.alternative.to,) if dataset.alternative else (), nominal)
+            )
         for place, names, known in references:
             for name in set(names) - known:
                 raise ValueError(f"{place}: nothing is called '{name}'{did_you_mean(name, known)}")
@@ -151,6 +160,10 @@ class Analysis(Settings):
         if self.triggers and any(dataset.triggers for dataset in self.datasets.values()):
             raise ValueError("give triggers for the whole analysis or for each primary dataset, not both")
         return self
+
+    @property
+    def all_triggers(self) -> set[str]:
+        return set(self.triggers).union(*(dataset.triggers for dataset in self.datasets.values()))
 
     def nominal_of(self, dataset: str) -> str:
         alternative = self.datasets[dataset].alternative

@@ -21,7 +21,7 @@ class DataQuality:
         self._filters = analysis.met_filters
         self._has_golden_json, self._has_streams = analysis.golden_json is not None, len(streams) > 1
         self._certified = _lumi_mask(analysis.golden_json) if analysis.golden_json and own.data else None
-        self._triggers = set(analysis.triggers).union(*streams)
+        self._triggers = analysis.all_triggers
         self._taken: set[str] = set()
         if own.data and own.triggers:
             self._triggers = set(own.triggers)
@@ -33,7 +33,9 @@ class DataQuality:
         if self._has_golden_json:
             applies = self._certified is not None and "genWeight" not in events.fields  # pseudo-data has no real runs
             ids = (_required(events, name) for name in ("run", "luminosityBlock"))
-            cuts["certified luminosity"] = self._certified(*(i.astype(np.uint32) for i in ids)) if applies else everything
+            cuts["certified luminosity"] = (
+                self._certified(*(i.astype(np.uint32) for i in ids)) if applies else everything
+            )
         if self._triggers:
             if all(branch(events, name) is None for name in self._triggers):
                 raise HeprecoError(f"the branch {' or '.join(sorted(self._triggers))} is missing")

@@ -42,7 +42,9 @@ def normalised(plan: Plan, name: str, sums: dict[str, Any], notes: list[str]) ->
         lost=lost,
         yields=sums["yields"] * scale,
         histograms={key: histogram * scale for key, histogram in sums["histograms"].items()},
-        performance={key: h * scale for key, h in sums["performance"].items() if sums["counts"]["tops"]},
+        top_performance={key: h * scale for key, h in sums["top_performance"].items() if sums["counts"]["tops"]},
+        tagger_performance={key: histogram * scale for key, histogram in sums["tagger_performance"].items()},
+        example_jets={tagger: jets[0] for tagger, jets in sums["example_jets"].items() if jets},
     )
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from hepreco.errors import HeprecoError, UnreadableFileError
+from hepreco.model import Model
 from hepreco.paths import expand
 from hepreco.physics import choices, truth
 from hepreco.physics.selection import Selection
-from hepreco.processors.analysis import Analysis
+from hepreco.processors.analysis import Analysis, alias
 from hepreco.processors.executors import Executor
 from hepreco.processors.filesets import PLAIN_FILES
 from hepreco.processors.processor import branches_of
@@ -18,6 +19,9 @@ from hepreco.processors.survey import HEAD, Survey, survey
 from hepreco.progress import progress_bar
 from hepreco.reading import Layout
 from hepreco.results.stored import Kind, Loss
+from hepreco.tasks.flavour import FlavourCard
+
+MEDIUM_EFFICIENCY = 77  # the working point of a tagger that gives a run its b-tags, close to DeepJet's medium one
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,13 @@ class Plan:
         return "pseudo-data" if any(file.simulated for file in self.files[dataset]) else "data"
 
 
-def make_plan(analysis: Analysis, executor: Executor) -> Plan:
+def make_plan(analysis: Analysis, models: dict[str, Model], executor: Executor) -> Plan:
     notes: list[str] = []
-    files, lost = _survey_all(analysis, executor)
+    files, lost = _survey_all(analysis, branches_of(analysis, models), executor)
     files = {name: list(_without_repeats(surveys, notes)) for name, surveys in files.items()}
     analysis, files, lost = _settle_kinds(analysis, files, lost)
     every = [file for surveys in files.values() for file in surveys]
-    selection = _settle_selection(analysis.selection, every)
+    selection = _settle_selection(analysis.selection, models, every)
     plan = Plan(analysis.model_copy(update={"selection": selection}), files, lost, notes)
     _check_overlaps(plan)
     _check_normalisation(plan)
@@ -53,12 +57,16 @@ def _survey_one(wanted: set[str], skip: bool, item: tuple[str, str, Layout]) -> 
     return dataset, survey(path, layout, wanted, skip)
 
 
-def _survey_all(analysis: Analysis, executor: Executor) -> tuple[dict[str, list[Survey]], dict[str, list[Loss]]]:
-    items = [(name, path, analysis.layout_of(name)) for name, d in analysis.datasets.items() for path in expand(d.files)]
+def _survey_all(
+    analysis: Analysis, wanted: set[str], executor: Executor
+) -> tuple[dict[str, list[Survey]], dict[str, list[Loss]]]:
+    items = [
+        (name, path, analysis.layout_of(name)) for name, d in analysis.datasets.items() for path in expand(d.files)
+    ]
     files: dict[str, list[Survey]] = {name: [] for name in analysis.datasets}
     lost: dict[str, list[Loss]] = {name: [] for name in analysis.datasets}
     with progress_bar("Checking files", len(items)) as advance:
-        for name, found in executor.map(partial(_survey_one, branches_of(analysis), analysis.skip_bad_files), items):
+        for name, found in executor.map(partial(_survey_one, wanted, analysis.skip_bad_files), items):
             if isinstance(found, Loss):
                 lost[name].append(found)
             else:
@@ -91,7 +99,7 @@ def _settle_kinds(
         kinds = {"simulation": True, "data": False}
         split = {name: [file for file in files[PLAIN_FILES] if file.simulated == kind] for name, kind in kinds.items()}
         files = {name: surveys for name, surveys in split.items() if surveys}
-        lost = {name: lost[PLAIN_FILES] for name in files}  # an unreadable file may have been of either kind
+        lost = dict.fromkeys(files, lost[PLAIN_FILES])  # an unreadable file may have been of either kind
         datasets = dict.fromkeys(files, datasets[PLAIN_FILES])
     for name, dataset in datasets.items():
         examples = {file.simulated: file.path for file in files[name]}
@@ -103,12 +111,22 @@ def _settle_kinds(
     return analysis.model_copy(update={"datasets": datasets}), files, lost
 
 
-def _settle_selection(selection: Selection, files: list[Survey]) -> Selection:
-    fields = [selection.btag_field] if selection.btag_field else list(choices.MEDIUM_WORKING_POINTS)
-    btag = _common({field: (f"Jet_{field}",) for field in fields}, files, "b-tag discriminant", "btag")
-    mets = [selection.met] if selection.met else ["MET", "PuppiMET"]
-    met = _common({met: tuple(f"{name}_pt" for name in choices.met_names(met)) for met in mets}, files, "MET", "met")
-    threshold = choices.MEDIUM_WORKING_POINTS[btag] if selection.btag_threshold is None else selection.btag_threshold
+def _settle_selection(selection: Selection, models: dict[str, Model], files: list[Survey]) -> Selection:
+    for file in files:
+        if "Jet_pt" not in file.branches:
+            raise HeprecoError(f"{file.path}: the branch Jet_pt is missing")
+    btag, threshold, met = selection.btag_field, selection.btag_threshold, selection.met
+    if btag and alias(btag) in models and isinstance(card := models[alias(btag)].card, FlavourCard):
+        btag, threshold = alias(btag), card.working_points[MEDIUM_EFFICIENCY] if threshold is None else threshold
+    elif btag != choices.NONE:
+        fields = [btag] if btag else list(choices.MEDIUM_WORKING_POINTS)
+        btag = _common({field: (f"Jet_{field}",) for field in fields}, files, "b-tag discriminant", "btag")
+        threshold = choices.threshold_of(btag, threshold)
+    if met != choices.NONE:
+        options = {
+            name: tuple(f"{n}_pt" for n in choices.met_names(name)) for name in ([met] if met else ["MET", "PuppiMET"])
+        }
+        met = _common(options, files, "MET", "met")
     return selection.model_copy(update={"btag": btag, "btag_threshold": threshold, "met": met})
 
 
@@ -116,8 +134,6 @@ def _common(options: dict[str, tuple[str, ...]], files: list[Survey], what: str,
     """The first option for which every file has one of its branches, filled."""
     left = dict(options)
     for file in files:
-        if "Jet_pt" not in file.branches:
-            raise HeprecoError(f"{file.path}: the branch Jet_pt is missing")
         usable = {option: names for option, names in left.items() if set(names) & (file.branches - file.placeholders)}
         if not usable:
             names = " or ".join(name for names in left.values() for name in names)
@@ -165,7 +181,9 @@ def _check_normalisation(plan: Plan) -> None:
         if not analysis.cross_section_of(name):
             raise HeprecoError(f"dataset '{name}' needs a cross_section, or 'data: true'")
         if isinstance(method, float) and plan.lost[name]:
-            raise HeprecoError(f"{plan.lost[name][0].path}: is unreadable, so the sum_of_weights given for '{name}' is wrong")
+            raise HeprecoError(
+                f"{plan.lost[name][0].path}: is unreadable, so the sum_of_weights given for '{name}' is wrong"
+            )
         for file in plan.files[name]:
             if method == "runs" and "genEventSumw" not in file.runs:
                 raise HeprecoError(f"{file.path}: has no Runs tree with genEventSumw, for 'sum_of_weights: runs'")
@@ -184,15 +202,11 @@ def _what_is_lacking(plan: Plan, every: list[Survey]) -> Iterator[str]:
         for lack, count in lacks.items():
             yield f"{name}: {lack}" + (f" ({count} of {len(files)} files)." if count < len(files) else ".")
         if plan.kind(name) == "simulation" and not any(file.has_tops for file in files):
-            stored = all(truth.BRANCHES <= file.branches for file in files)
+            stored = all(file.branches >= truth.BRANCHES for file in files)
             why = f"no top quark in the first {HEAD} events of any file" if stored else "no GenPart branches"
             yield f"{name}: {why}, so there is no truth to compare with."
-    for trigger in sorted(_triggers(analysis) - {branch for file in every for branch in file.branches}):
+    for trigger in sorted(analysis.all_triggers - {branch for file in every for branch in file.branches}):
         raise HeprecoError(f"{every[0].path}: the branch {trigger} is missing, here and in every other file")
-
-
-def _triggers(analysis: Analysis) -> set[str]:
-    return set(analysis.triggers).union(*(dataset.triggers for dataset in analysis.datasets.values()))
 
 
 def _lacks(file: Survey, analysis: Analysis) -> Iterable[str]:
@@ -209,7 +223,7 @@ def _lacks(file: Survey, analysis: Analysis) -> Iterable[str]:
         yield f"no identification by {', '.join(unidentified)}, which is not stored"
     if file.placeholders:
         yield f"only placeholders in {', '.join(sorted(file.placeholders))}"
-    if absent := _triggers(analysis) - file.branches:
+    if absent := analysis.all_triggers - file.branches:
         yield f"no {', '.join(sorted(absent))}, which counts as not fired"
     if file.is_skim:
         yield "a skim, whose Runs tree describes more events than it holds"

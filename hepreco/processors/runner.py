@@ -20,10 +20,10 @@ from hepreco.processors import friends
 from hepreco.processors.analysis import Analysis
 from hepreco.processors.checkpoint import Checkpoint, fingerprint
 from hepreco.processors.executors import Executor
+from hepreco.processors.inference import load_models
 from hepreco.processors.normalisation import normalised
-from hepreco.processors.observables import observables_of
 from hepreco.processors.plan import Plan, make_plan
-from hepreco.processors.processor import AnalysisProcessor, branches_of, load_models
+from hepreco.processors.processor import AnalysisProcessor, branches_of
 from hepreco.progress import progress_bar
 from hepreco.reading import EventFile, Layout
 from hepreco.results.stored import Results
@@ -71,12 +71,12 @@ class Run:
     def __init__(self, analysis: Analysis, executor: Executor) -> None:
         self._executor = executor
         self.models: dict[str, Model] = load_models(analysis)
-        self.plan: Plan = make_plan(analysis, executor)
+        self.plan: Plan = make_plan(analysis, self.models, executor)
         settled = self.plan.analysis
         self._job = Job(
             processors={name: AnalysisProcessor(settled, name, self.models) for name in settled.datasets},
             layouts={name: settled.layout_of(name) for name in settled.datasets},
-            branches=branches_of(settled),
+            branches=branches_of(settled, self.models),
             skip=settled.skip_bad_files,
         )
 
@@ -113,12 +113,12 @@ class Run:
         if self.plan.analysis.friend_trees:
             lost = {loss.path for dataset in datasets.values() for loss in dataset.lost}
             provenance["friends"] = _write_friends(chunks, lost, checkpoint.folder, staging)
-        analysis = self.plan.analysis
+        analysis, booking = self.plan.analysis, next(iter(self._job.processors.values())).booking
         results = Results(
             datasets=datasets,
             luminosity=analysis.luminosity,
             blinded=[name for name, region in analysis.regions.items() if region.blind],
-            log_scale=[name for name, observable in observables_of(analysis).items() if observable.log],
+            log_scale=[name for name, observable in booking.observables.items() if observable.log],
             style=analysis.style,
             notes=notes,
             provenance=provenance,

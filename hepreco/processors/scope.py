@@ -37,7 +37,12 @@ class Scope(Mapping[str, Any]):
     """Selected objects in order of falling pT, the models' outputs, and the file's own branches."""
 
     def __init__(
-        self, events: ak.Array, objects: Objects, outputs: dict[str, ak.Array], corrections: dict[str, Any], fields: set[str]
+        self,
+        events: ak.Array,
+        objects: Objects,
+        outputs: dict[str, ak.Array],
+        corrections: dict[str, Any],
+        fields: set[str],
     ) -> None:
         """`fields` are those of the objects that the formulas mention: no others are read."""
         self._events, self._objects, self._fields = events, objects, fields | {"btag"}
@@ -104,7 +109,10 @@ def _correct(correction: Any, *inputs: Any) -> Any:
             return None
         columns = iter(np.asarray(layout.data) for layout in layouts)
         given = [next(columns) if isinstance(value, ak.Array) else value for value in inputs]
-        typed: list[Any] = [float(v) if isinstance(v, int) and i.type == "real" else v for v, i in zip(given, correction.inputs, strict=True)]
+        typed: list[Any] = [
+            float(v) if isinstance(v, int) and i.type == "real" else v
+            for v, i in zip(given, correction.inputs, strict=True)
+        ]
         return ak.contents.NumpyArray(correction.evaluate(*typed))
 
     if len(inputs) != len(correction.inputs):

@@ -1,12 +1,16 @@
 """Histograms of predicted against true tops."""
 
+from functools import partial
+
+import awkward as ak
 import hist
 import numpy as np
 
 from hepreco.physics.kinematics import cartesian, cylindrical, rapidity, wrap
 from hepreco.physics.table import FOUR_VECTOR, Array, Table
 from hepreco.physics.truth import pair_tops
-from hepreco.results.resolution import QUANTITIES, TOP_KINDS
+from hepreco.processors.weighted import codes, histogram
+from hepreco.results.resolution import QUANTITIES, TOP_KINDS, TRIPLETS
 
 _RANGES = {"pt": (30, 0, 600), "rapidity": (30, -3, 3), "phi": (24, -np.pi, np.pi), "mass": (30, 100, 250)}
 _PT_EDGES = (0, 50, 100, 150, 200, 250, 300, 400, 600)
@@ -14,30 +18,29 @@ _PT_EDGES = (0, 50, 100, 150, 200, 250, 300, 400, 600)
 _RESIDUAL_EDGES = 0.01 * np.sinh(np.linspace(-7, 7, 701))
 
 
-def model_histograms(name: str, predicted: Table, true: Table, weights: Array) -> dict[str, hist.Hist]:
-    predicted_rows, true_rows = pair_tops(predicted, true)
-    return _histograms(name, {q: predicted[q][predicted_rows] for q in QUANTITIES}, true, true_rows, weights)
+def measure(predictions: dict[str, ak.Array], jets: Table, true: Table, weights: Array) -> dict[str, hist.Hist]:
+    histograms = _triplet_histograms(jets, true, weights)
+    for name, tops in predictions.items():
+        predicted = Table.from_awkward(tops, QUANTITIES)
+        predicted_rows, true_rows = pair_tops(predicted, true)
+        histograms |= _histograms(name, {q: predicted[q][predicted_rows] for q in QUANTITIES}, true, true_rows, weights)
+    return histograms
 
 
-def triplet_histograms(name: str, jets: Table, true: Table, weights: Array) -> dict[str, hist.Hist]:
+def _triplet_histograms(jets: Table, true: Table, weights: Array) -> dict[str, hist.Hist]:
     """The sum of each reconstructable top's own three jets: the best that picking jets can do."""
     rows = np.flatnonzero(true["reconstructable"])
     triplets = cartesian(*(jets[field][true["jets"][rows]].astype(float) for field in FOUR_VECTOR))
     summed = cylindrical(*(component.sum(axis=1) for component in triplets))
     summed["rapidity"] = rapidity(summed["pt"], summed["eta"], summed["mass"])
-    return _histograms(name, summed, true, rows, weights)
+    return _histograms(TRIPLETS, summed, true, rows, weights)
 
 
-def _histograms(name: str, predicted: dict[str, Array], true: Table, rows: Array, weights: Array) -> dict[str, hist.Hist]:
+def _histograms(
+    name: str, predicted: dict[str, Array], true: Table, rows: Array, weights: Array
+) -> dict[str, hist.Hist]:
     kind = np.where(true["reconstructable"], 0, np.where(true["hadronic"], 1, 2))[rows]
-    weight = weights[true.event[rows]]
-
-    def filled(*columns: tuple[hist.axis.Regular | hist.axis.Variable, Array]) -> hist.Hist:
-        label = ", ".join(f"{code}: {text}" for code, text in enumerate(TOP_KINDS))
-        kinds = hist.axis.Integer(0, len(TOP_KINDS), name="kind", label=label, flow=False)
-        histogram = hist.Hist(kinds, *(axis for axis, _ in columns), storage=hist.storage.Weight())
-        return histogram.fill(kind, *(values for _, values in columns), weight=weight)
-
+    filled = partial(histogram, weights[true.event[rows]], (codes("kind", TOP_KINDS), kind))
     histograms = {}
     for quantity in QUANTITIES:
         estimate, truth = predicted[quantity], true[quantity][rows].astype(float)

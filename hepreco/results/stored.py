@@ -72,8 +72,11 @@ class DatasetResult(Settings):
     yields: hist.Hist
     histograms: dict[str, hist.Hist]
     """Each observable, with the axes region, variation and x."""
-    performance: dict[str, hist.Hist]
+    top_performance: dict[str, hist.Hist]
     """Predictions against truth, as method/quantity/histogram."""
+    tagger_performance: dict[str, hist.Hist]
+    """As tagger/histogram."""
+    example_jets: dict[str, dict[str, Any]]
 
 
 class Results(Settings):
@@ -122,6 +125,16 @@ class Results(Settings):
                 groups.setdefault(dataset.group, []).append(name)
         return groups
 
+    def by_group(self, kind: Literal["top_performance", "tagger_performance"]) -> dict[str, dict[str, hist.Hist]]:
+        """The comparisons with truth of each process that has any, summed over its datasets."""
+        summed: dict[str, dict[str, hist.Hist]] = {}
+        for group, names in self.groups.items():
+            for name in names:
+                for key, histogram in getattr(self.datasets[name], kind).items():
+                    histograms = summed.setdefault(group, {})
+                    histograms[key] = histograms[key] + histogram if key in histograms else histogram
+        return summed
+
     @property
     def data_label(self) -> str:
         return "Pseudo-data" if any(dataset.kind == "pseudo-data" for dataset in self.data) else "Data"
@@ -129,7 +142,9 @@ class Results(Settings):
 
 def dumps(content: Any) -> str:
     """JSON, with histograms in the UHI format."""
-    return json.dumps(content, default=lambda value: dict(value) if isinstance(value, Settings) else uhi.io.json.default(value))
+    return json.dumps(
+        content, default=lambda value: dict(value) if isinstance(value, Settings) else uhi.io.json.default(value)
+    )
 
 
 def loads(text: bytes) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 
 import hist
 
-from hepreco.results.resolution import performance_by_group, resolution_table
+from hepreco.results.rejection import taggers_of, tagging_summary
+from hepreco.results.resolution import resolution_table
 from hepreco.results.stack import stack_of
 from hepreco.results.stored import NOMINAL, Results
 
@@ -16,7 +17,8 @@ def summarise(results: Results) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     for dataset in results.datasets.values():
         counts.update(dataset.counts)
-    heavy = {"yields", "histograms", "performance"}
+    models = results.provenance["models"]
+    heavy = {"yields", "histograms", "top_performance", "tagger_performance", "example_jets"}
     return {
         **counts,
         "resolution": {
@@ -24,7 +26,14 @@ def summarise(results: Results) -> dict[str, Any]:
                 method: {category: asdict(row) for category, row in rows.items()}
                 for method, rows in resolution_table(histograms).items()
             }
-            for group, histograms in performance_by_group(results).items()
+            for group, histograms in results.by_group("top_performance").items()
+        },
+        "tagging": {
+            group: {
+                tagger: tagging_summary(histograms, tagger, models.get(tagger, {}).get("working_points", {}))
+                for tagger in taggers_of(histograms)
+            }
+            for group, histograms in results.by_group("tagger_performance").items()
         },
         "yields": {region: _yields(results, region) for region in results.regions},
         "datasets": {name: dataset.model_dump(exclude=heavy) for name, dataset in results.datasets.items()},

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hepreco.results.resolution import QUANTITIES, Measured
+from hepreco.results.distribution import Measured
+from hepreco.results.resolution import QUANTITIES
 
 Cell = str | int | float | Measured
 _HEADINGS = {"pt": "pT", "rapidity": "rapidity", "phi": "phi", "mass": "mass"}
@@ -45,24 +46,39 @@ class TextTable:
     def write_csv(self, path: Path) -> None:
         """Full precision, with each uncertainty in a column of its own."""
         has_error = [any(isinstance(row[i], Measured) for row in self.rows) for i in range(len(self.header))]
-        header: list[Cell] = [c for name, e in zip(self.header, has_error, strict=True) for c in (name, f"{name} error")[: 1 + e]]
+        header: list[Cell] = [
+            c for name, e in zip(self.header, has_error, strict=True) for c in (name, f"{name} error")[: 1 + e]
+        ]
         rows = [[c for cell, e in zip(row, has_error, strict=True) for c in _pair(cell)[: 1 + e]] for row in self.rows]
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([_inert(cell) for cell in row] for row in (header, *rows))
 
     def write_latex(self, path: Path) -> None:
         header, *rows = (
-            " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\" for row in (self.header, *self.text_rows())
+            " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
+            for row in (self.header, *self.text_rows())
         )
         columns = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
-        lines = [f"% {self.title}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        lines = [
+            f"% {self.title}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\hline",
+            header,
+            r"\hline",
+            *rows,
+            r"\hline",
+            r"\end{tabular}",
+        ]
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def tables_of(summary: dict[str, Any], data_label: str) -> dict[str, TextTable]:
     tables = {
-        "resolution": _resolution(summary, "resolution", "Resolution: median of |predicted - true| / |true|, in %", 100),
+        "resolution": _resolution(
+            summary, "resolution", "Resolution: median of |predicted - true| / |true|, in %", 100
+        ),
         "width": _resolution(summary, "width", "Width: (q84 - q16) / 2 of the residual; relative for pT and mass", 1),
+        **_tagging(summary),
         "yields": _yields(summary, data_label),
         "cutflow": _cutflow(summary),
     }
@@ -85,14 +101,57 @@ def _resolution(summary: dict[str, Any], metric: str, title: str, unit: float) -
     return TextTable(title, ["process", "method", "tops", "share (%)", *_HEADINGS.values()], rows)
 
 
+def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
+    def cells(row: dict[str, Any], unit: float) -> list[Cell]:
+        return ["" if m is None else Measured(unit * m["value"], unit * m["error"]) for m in row.values()]
+
+    taggers = [(group, name, found) for group, taggers in summary["tagging"].items() for name, found in taggers.items()]
+    return {
+        "rejection": TextTable(
+            "Rejection at fixed b efficiency (blank where too few jets pass to tell)",
+            ["process", "jets", "b efficiency (%)", "tagger", "c", "light"],
+            sorted(
+                (
+                    [group, jets, int(percent), name, *cells(row, 1)]
+                    for group, name, found in taggers
+                    for jets, rows in found["rejection"].items()
+                    for percent, row in rows.items()
+                ),
+                key=lambda row: row[:3],
+            ),
+        ),
+        "working_points": TextTable(
+            "Efficiency at the models' own working points, in %",
+            ["process", "tagger", "working point", "b", "c", "light"],
+            [
+                [g, name, point, *cells(row, 100)]
+                for g, name, found in taggers
+                for point, row in found["working_points"].items()
+            ],
+        ),
+        "vertices": TextTable(
+            "Heavy-flavour vertices in b jets, in %",
+            ["process", "tagger", "vertices", "efficiency", "purity"],
+            [
+                [g, name, mode, *cells(row, 100)]
+                for g, name, found in taggers
+                for mode, row in found["vertices"].items()
+            ],
+        ),
+    }
+
+
 def _yields(summary: dict[str, Any], data_label: str) -> TextTable:
     regions = list(summary["yields"].values())
     rows: list[list[Cell]] = [[g, *(Measured(**r["processes"][g]) for r in regions)] for g in regions[0]["processes"]]
     if rows:
         totals = [region["simulation"] for region in regions]
-        rows.append(["All simulation", *(Measured(total["value"], total["error"]) for total in totals)])
+        if len(rows) > 1:
+            rows.append(["All simulation", *(Measured(total["value"], total["error"]) for total in totals)])
         if any(total["systematic_up"] or total["systematic_down"] for total in totals):
-            rows += [[f"Systematic, {side}", *(total[f"systematic_{side}"] for total in totals)] for side in ("up", "down")]
+            rows += [
+                [f"Systematic, {side}", *(total[f"systematic_{side}"] for total in totals)] for side in ("up", "down")
+            ]
     if any(dataset["kind"] != "simulation" for dataset in summary["datasets"].values()):
         rows.append([data_label, *("blinded" if region["data"] is None else region["data"] for region in regions)])
     return TextTable("Yields, with statistical errors", ["process", *summary["yields"]], rows)

@@ -1,19 +1,21 @@
 """Top regression: selected objects in, top four-vectors out."""
 
 from enum import IntEnum
+from typing import Literal
 
 import awkward as ak
 import numpy as np
 
+from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
 from hepreco.physics import choices
 from hepreco.physics.collections import VECTOR_OPTIONS, finite_events, flat, four_vectors
 from hepreco.physics.kinematics import pseudorapidity, rapidity
-from hepreco.physics.selection import Objects
+from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Array, Table, offsets_of
 from hepreco.physics.truth import DECAYS, label_tops, match_product
+from hepreco.tasks.card import Card
 
-FEATURE_VERSION = 1
 FEATURES = ("px", "py", "rapidity", "mass", "kind")
 OUTPUTS = ("px", "py", "rapidity", "mass")
 MAX_OBJECTS = 256
@@ -28,6 +30,29 @@ class Kind(IntEnum):
     MET = 5
 
 
+class TopCard(Card):
+    task: Literal["tops"] = "tops"
+    feature_version: int = 1
+
+    @property
+    def needs(self) -> str:
+        return f"jets with b-tags, and MET; leptons and photons if stored; at most {MAX_OBJECTS} objects an event"
+
+    def apply(self, network: Network, events: ak.Array, selection: Selection) -> ak.Array:
+        return self.predict(network, selection(events))
+
+    def predict(self, network: Network, objects: Objects) -> ak.Array:
+        inputs = features(objects)
+        counts, rows = np.zeros(inputs.n_events, np.int64), np.zeros((inputs.n_events, 0, len(OUTPUTS)))
+        for batch, (tops,) in run_batches(network, inputs):
+            rows = rows if rows.size else np.empty((inputs.n_events, *tops.shape[1:]))
+            counts[batch], rows[batch] = tops.shape[1], tops
+        px, py, y, mass = rows[counts > 0].reshape(-1, len(OUTPUTS)).T.copy()
+        pt = np.sqrt(px * px + py * py)
+        columns = {"pt": pt, "eta": pseudorapidity(pt, y, mass), "phi": np.arctan2(py, px), "mass": mass, "rapidity": y}
+        return Table(offsets_of(counts), columns).to_awkward(**VECTOR_OPTIONS)
+
+
 def features(objects: Objects) -> Table:
     """Rows of `FEATURES` in the column `objects`: jets, electrons, muons, photons, then MET.
 
@@ -40,7 +65,9 @@ def features(objects: Objects) -> Table:
     if tagged.dtype != bool:
         raise HeprecoError("the jets' field btag must be True or False, not a score")
     n_events = len(jets)
-    met = {"pt": flat(objects.met.pt), "phi": flat(objects.met.phi)} | dict.fromkeys(("eta", "mass"), np.zeros(n_events))
+    met = {"pt": flat(objects.met.pt), "phi": flat(objects.met.phi)} | dict.fromkeys(
+        ("eta", "mass"), np.zeros(n_events)
+    )
     table = Table.joined(
         [
             _rows(four_vectors(jets), np.where(tagged, Kind.B_JET, Kind.JET)),
@@ -62,18 +89,6 @@ def _rows(objects: Table, kind: Array | Kind) -> Table:
     with np.errstate(invalid="ignore", over="ignore"):
         values = pt * np.cos(phi), pt * np.sin(phi), rapidity(pt, objects["eta"], mass), mass, np.full(len(pt), kind)
     return Table(objects.offsets, {name: v.astype(np.float32) for name, v in zip(FEATURES, values, strict=True)})
-
-
-def decode(tops: Array, has_tops: Array) -> ak.Array:
-    """The network's `OUTPUTS`, for the events in `has_tops`, as four-vectors for every event."""
-    columns = kinematics(tops.reshape(-1, len(OUTPUTS)))
-    columns["eta"] = pseudorapidity(columns["pt"], columns["rapidity"], columns["mass"])
-    return Table(offsets_of(has_tops * tops.shape[1]), columns).to_awkward(**VECTOR_OPTIONS)
-
-
-def kinematics(tops: Array) -> dict[str, Array]:
-    px, py, y, mass = tops.astype(float).T
-    return {"pt": np.sqrt(px * px + py * py), "rapidity": y, "phi": np.arctan2(py, px), "mass": mass}
 
 
 def examples(events: ak.Array, objects: Objects, n_tops: int) -> tuple[Table, Array, Array]:

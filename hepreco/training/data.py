@@ -15,7 +15,7 @@ from hepreco.physics.table import Array, Table, offsets_of
 from hepreco.progress import progress_bar
 from hepreco.reading import EventFile, Layout
 
-_CHUNK_SIZE = 100_000
+_CHUNK_SIZE = 40_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Examples:
         return cls(objects, stacked([part.targets for part in parts]), np.concatenate([part.event for part in parts]))
 
     def batches(self, examples: Array, size: int, rng: np.random.Generator) -> list[Array]:
-        batches = list(equal_length_batches(self.objects, rng.permutation(examples), lambda _: size))
+        batches = list(equal_length_batches(self.objects.counts, rng.permutation(examples), lambda _: size))
         return [batches[index] for index in rng.permutation(len(batches))]
 
     def batch(self, examples: Array) -> dict[str, Array]:
@@ -56,7 +56,11 @@ class Dataset:
 
 
 def load_dataset(
-    paths: Sequence[str], layout: Layout, branches: set[str], make: Callable[[ak.Array], Examples], validation_fraction: float
+    paths: Sequence[str],
+    layout: Layout,
+    branches: set[str],
+    make: Callable[[ak.Array], Examples],
+    validation_fraction: float,
 ) -> Dataset:
     """The split follows the event number, so that copies of an event, in any file, fall on the same side."""
     parts, draws, sources = [], [], []
@@ -71,7 +75,7 @@ def load_dataset(
     held_out = np.concatenate([np.zeros(0), *draws]) < validation_fraction
     if held_out.all() or not held_out.any():
         raise HeprecoError(
-            f"{', '.join(paths[:3])}: only {len(held_out)} events pass the selection and have the truth to learn "
+            f"{', '.join(paths[:3])}: only {len(held_out)} examples pass the selection and have the truth to learn "
             "from, which is too few to train and validate"
         )
     return Dataset(Examples.concatenated(parts), np.flatnonzero(~held_out), np.flatnonzero(held_out), sources)

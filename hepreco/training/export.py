@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,38 +11,43 @@ from torch import nn
 
 from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError
-from hepreco.model import METADATA_KEY, Card, Model
-from hepreco.physics.table import Array, Table
+from hepreco.model import Model
+from hepreco.physics.table import Array
+from hepreco.tasks.card import METADATA_KEY, Card
 
 TOLERANCE = 2e-3  # of each output's largest size, or of 1
 
 
-def export(network: nn.Module, card: Card, checks: Iterable[Array], path: Path) -> None:
-    """`checks` are input batches of several sizes, as (events, objects, features)."""
-    network = network.cpu().eval()
-    checks = list(checks)
-    onnx = _serialised(network, card, max(checks, key=lambda batch: batch.shape[1]))
+def export(
+    network: nn.Module, card: Card, inputs: Callable[[Array], dict[str, Array]], checks: list[Array], path: Path
+) -> None:
+    """`checks` are batches of features of several lengths, and `inputs` makes the network's inputs from one."""
+    # An axis of length 1 in the example would be frozen.
+    onnx = _serialised(network, card, inputs(np.resize(checks[0][0], (5, 7, checks[0].shape[2]))))
     model = Model(onnx, str(path))
     for batch in checks:
         with torch.no_grad():
-            expected = network(torch.from_numpy(batch)).numpy()
-        rows = Table(np.arange(len(batch) + 1) * batch.shape[1], {"objects": batch.reshape(-1, batch.shape[2])})
-        size = np.abs(expected).reshape(-1, expected.shape[-1]).max(axis=0, initial=1)
-        worst = np.max(np.abs(model.run(rows) - expected) / size)
-        if not worst <= TOLERANCE:
-            raise HeprecoError(f"{path}: not written, as onnxruntime and torch differ by {worst:.2g} for {batch.shape[1]} objects")
+            outputs = network(*map(torch.from_numpy, inputs(batch).values()))
+        expectations = outputs if isinstance(outputs, tuple) else (outputs,)
+        for found, expected in zip(model.network(inputs(batch)), map(np.asarray, expectations), strict=True):
+            size = np.abs(expected).reshape(-1, expected.shape[-1]).max(axis=0, initial=1)
+            worst = np.max(np.abs(found - expected) / size)
+            if not worst <= TOLERANCE:
+                raise HeprecoError(
+                    f"{path}: not written, as onnxruntime and torch differ by {worst:.2g} for {batch.shape[1]} objects"
+                )
     with replacing(path) as scratch:
         scratch.write_bytes(onnx)
 
 
-def _serialised(network: nn.Module, card: Card, sample: Array) -> bytes:
-    # An axis of length 1 in the example would be frozen.
-    example = torch.from_numpy(np.resize(sample[0], (3, 7, sample.shape[2])))
+def _serialised(network: nn.Module, card: Card, example: dict[str, Array]) -> bytes:
+    free_axes = tuple({0: "examples", 1: "objects"} if name == "objects" else {0: name} for name in example)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each torchvision operator that it lacks
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # torch's use of its own deprecated parts
+        arguments = tuple(map(torch.from_numpy, example.values()))
         program = torch.onnx.export(
-            network, (example,), input_names=["objects"], dynamic_shapes=({0: "events", 1: "objects"},), verbose=False
+            network, arguments, input_names=list(example), dynamic_shapes=free_axes, verbose=False
         )
     assert program is not None
     proto = program.model_proto

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +16,11 @@ from hepreco.errors import HeprecoError, one_line
 from hepreco.physics.table import Array
 from hepreco.progress import progress_bar
 from hepreco.training.data import Dataset
+from hepreco.training.recipe import Recipe
 from hepreco.training.settings import Training
 
 Batch = dict[str, Tensor]
 _SECONDS_BETWEEN_CHECKPOINTS = 60
-
-
-class Objective(Protocol):
-    def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]: ...
-
-    def loss(self, network: Any, batch: Batch) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,12 @@ class Checkpoint:
 
 
 def fit(
-    network: nn.Module, objective: Objective, data: Dataset, settings: Training, checkpoint: Checkpoint, log: Callable[[str], None]
+    network: nn.Module,
+    recipe: Recipe,
+    data: Dataset,
+    settings: Training,
+    checkpoint: Checkpoint,
+    log: Callable[[str], None],
 ) -> list[float]:
     """Train in place, on the network's device, and return the validation loss after each epoch.
 
@@ -74,20 +74,31 @@ def fit(
     saved_at = time.monotonic()
     for epoch in range(len(history), settings.epochs):
         started = time.monotonic()
-        batches = data.examples.batches(data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch]))
+        batches = data.examples.batches(
+            data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch])
+        )
         remaining = batches[step - epoch * len(batches) :]
         with progress_bar(f"Epoch {epoch + 1}", len(remaining)) as advance:
             for examples in remaining:
-                batch = objective.augment(data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step]))
+                torch.manual_seed(settings.seed + step)  # for dropout
+                batch = recipe.augment(
+                    data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step])
+                )
                 # The few events of a rare multiplicity must not count as much as a full batch.
-                loss = objective.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
-                _update(network, optimisers, loss, settings.learning_rate * _schedule(step, settings.epochs * len(batches)))
+                loss = recipe.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
+                _update(
+                    network,
+                    optimisers,
+                    loss,
+                    settings.learning_rate * _schedule(settings.schedule, step, settings.epochs * len(batches)),
+                )
                 step += 1
                 advance(1)
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     saved_at = save()
         rate = sum(map(len, remaining)) / (time.monotonic() - started)
-        history.append(_validation_loss(network, objective, data, settings.batch_size))
+        history.append(_validation_loss(network.eval(), recipe, data, settings.batch_size))
+        network.train()
         saved_at = save()
         log(f"Epoch {epoch + 1} of {settings.epochs}: validation loss {history[-1]:.4f}, {rate:.0f} examples a second")
     return history
@@ -103,8 +114,11 @@ def _optimisers(network: nn.Module, settings: Training) -> list[torch.optim.Opti
     return [adam, torch.optim.Muon(hidden, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")]
 
 
-def _schedule(step: int, steps: int) -> float:
-    """A short warm-up, a plateau, and a straight fall to zero over the last 70%."""
+def _schedule(name: str, step: int, steps: int) -> float:
+    if name == "one-cycle":  # up for a tenth of the steps, and down along a cosine
+        done = (step + 0.5) / steps
+        return float(min(0.04 + 9.6 * done, (1 + np.cos(np.pi * max(done - 0.1, 0) / 0.9)) / 2))
+    # A short warm-up, a plateau, and a straight fall to zero over the last 70%.
     return min((step + 1) / min(100, 1 + steps // 10), 1, (1 - step / steps) / 0.7)
 
 
@@ -124,7 +138,7 @@ def _tensors(batch: dict[str, Array], network: nn.Module) -> Batch:
 
 
 @torch.no_grad()
-def _validation_loss(network: nn.Module, objective: Objective, data: Dataset, batch_size: int) -> float:
+def _validation_loss(network: nn.Module, recipe: Recipe, data: Dataset, batch_size: int) -> float:
     batches = data.examples.batches(data.validation, batch_size, np.random.default_rng(0))
-    losses = [objective.loss(network, _tensors(data.examples.batch(batch), network)).item() for batch in batches]
+    losses = [recipe.loss(network, _tensors(data.examples.batch(batch), network)).item() for batch in batches]
     return float(np.average(losses, weights=[len(batch) for batch in batches]))

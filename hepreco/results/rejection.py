@@ -1,0 +1,95 @@
+"""Efficiencies and rejections of flavour taggers, read off weighted histograms."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import hist
+import numpy as np
+
+from hepreco.results.distribution import Distribution, Measured, proportion
+from hepreco.tasks.flavour import FLAVOURS
+
+FC_SCAN = (0.0, 0.018, 0.05, 0.1, 0.2, 0.35, 0.5, 0.8)
+VERTEXING = ("inclusive", "exclusive")
+# The two ranges that ATLAS quotes, each with its b efficiencies in percent.
+PT_RANGES = {"pT < 250 GeV": (0, 250, (60, 70, 77, 85)), "pT > 250 GeV": (250, np.inf, (30, 50, 70))}
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A discriminant's distribution for each flavour."""
+
+    b: Distribution
+    c: Distribution
+    light: Distribution
+
+    @classmethod
+    def of(cls, histogram: hist.Hist, rows: Any = slice(None)) -> "Scores":
+        """`rows` picks bins of a middle axis, counted with its underflow bin if it has one."""
+        view = np.asarray(histogram.view(flow=True))
+        view = view[:, None] if view.ndim == 2 else view[:, rows]
+        edges = histogram.axes[-1].edges
+        return cls(
+            *(Distribution(edges, flavour["value"].sum(axis=0), flavour["variance"].sum(axis=0)) for flavour in view)
+        )
+
+    @classmethod
+    def in_pt_range(cls, by_pt: hist.Hist, name: str) -> "Scores":
+        low, high, _ = PT_RANGES[name]
+        lower_edges = np.append(0, by_pt.axes["pt"].edges)
+        return cls.of(by_pt, (lower_edges >= low) & (lower_edges < high))
+
+    @property
+    def is_measurable(self) -> bool:
+        return self.b.is_measurable and self.light.is_measurable
+
+    def threshold(self, b_efficiency: float) -> float:
+        return self.b.quantile(1 - b_efficiency)
+
+    def efficiency(self, flavour: str, threshold: float) -> Measured | None:
+        distribution: Distribution = getattr(self, flavour)
+        return distribution.share_above(threshold) if distribution.is_measurable else None
+
+    def rejection(self, flavour: str, threshold: float) -> Measured | None:
+        """None where so few jets pass that it is uncertain by its own size."""
+        passing = self.efficiency(flavour, threshold)
+        if passing is None or passing.value <= passing.error:
+            return None
+        return Measured(1 / passing.value, passing.error / passing.value**2)
+
+
+def taggers_of(histograms: dict[str, hist.Hist]) -> list[str]:
+    return list(dict.fromkeys(key.partition("/")[0] for key in histograms))
+
+
+def vertexing(vertices: hist.Hist, rows: Any = slice(None)) -> dict[str, Measured | None]:
+    view = np.asarray(vertices.view(flow=True))[:, rows]
+    true, found, predicted, genuine = zip(view["value"].sum(axis=1), view["variance"].sum(axis=1), strict=True)
+    pairs = {"efficiency": (found, true), "purity": (genuine, predicted)}
+    return {name: proportion(*part, *whole) if whole[0] > 0 else None for name, (part, whole) in pairs.items()}
+
+
+def tagging_summary(histograms: dict[str, hist.Hist], tagger: str, working_points: dict[Any, float]) -> dict[str, Any]:
+    def plain(measured: Measured | None) -> dict[str, float] | None:
+        return None if measured is None else asdict(measured)
+
+    by_pt = histograms[f"{tagger}/db_by_pt"]
+    ranges = {name: scores for name in PT_RANGES if (scores := Scores.in_pt_range(by_pt, name)).is_measurable}
+    return {
+        "rejection": {
+            name: {
+                str(percent): {f: plain(scores.rejection(f, scores.threshold(percent / 100))) for f in FLAVOURS[1:]}
+                for percent in PT_RANGES[name][2]
+            }
+            for name, scores in ranges.items()
+        },
+        "working_points": {
+            str(percent): {flavour: plain(Scores.of(by_pt).efficiency(flavour, cut)) for flavour in FLAVOURS}
+            for percent, cut in working_points.items()
+        },
+        "vertices": {
+            mode: {name: plain(value) for name, value in vertexing(histograms[f"{tagger}/{mode}_vertices"]).items()}
+            for mode in VERTEXING
+            if f"{tagger}/{mode}_vertices" in histograms
+        },
+    }

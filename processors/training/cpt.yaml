@@ -1,0 +1,2 @@
+# The shipped top model.
+epochs: 18

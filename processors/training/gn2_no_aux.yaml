@@ -1,0 +1,5 @@
+# gn2 without the heads for track origins and vertices.
+task: flavour
+network: gn2
+track_outputs: false
+epochs: 3

@@ -1,0 +1,4 @@
+# A baseline: the impact-parameter likelihood.
+task: flavour
+network: likelihood
+track_variables: significances
