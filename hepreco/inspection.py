@@ -38,9 +38,10 @@ def _inputs(inputs: Sequence[str]) -> Iterator[str]:
     for name, files in plan.files.items():
         stored = frozenset.intersection(*(file.branches for file in files))
         yield f"{name}: {plan.kind(name)}, {sum(file.n_events for file in files)} events in {len(files)} file(s)"
-        yield f"  collections: {', '.join(sorted(branch.removesuffix('_pt') for branch in stored if branch.endswith('_pt')))}"
+        yield f"  collections: {', '.join(sorted(b.removesuffix('_pt') for b in stored if b.endswith('_pt')))}"
         yield f"  b-tags: {', '.join(sorted(branch for branch in stored if branch.startswith('Jet_btag')))}"
         yield f"  top truth: {'yes' if any(file.has_tops for file in files) else 'no'}"
+        yield f"  tracks for flavour tagging: {'yes' if all(file.has_tracks for file in files) else 'no'}"
         if all("genEventCount" in file.runs for file in files):
             yield f"  Runs tree: {sum(file.runs['genEventCount'] for file in files):.0f} generated events"
         yield from (f"  unreadable: {loss.path}: {loss.cause}" for loss in plan.lost[name])

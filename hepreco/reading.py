@@ -15,8 +15,13 @@ from coffea.nanoevents.methods import vector
 from pydantic import field_validator
 
 from hepreco.errors import HeprecoError, UnreadableFileError, did_you_mean, one_line
+from hepreco.physics.table import FOUR_VECTOR
 from hepreco.settings import Settings
 
+# Fields that `vector` would take for a second set of coordinates, as the position of an SV is.
+_OTHER_COORDINATES = frozenset(
+    ["x", "y", "z", "t", "px", "py", "pz", "e", "E", "energy", "m", "M", "tau", "rho", "theta"]
+)
 _IN_ENERGY_UNITS = ("_pt", "_mass", "_energy", "_sumEt")
 
 
@@ -40,11 +45,16 @@ class Layout(Settings):
 
     def rename(self, stored: Iterable[str]) -> dict[str, str]:
         """Our name for each stored branch."""
-        names = {name: name for name in stored}
+        names = list(stored)
+        single = {theirs for theirs in self.branches.values() if not theirs.endswith("*")}
         renamed: dict[str, str] = {}
         for ours, theirs in sorted(self.branches.items(), key=lambda pair: not pair[0].endswith("*")):
             if ours.endswith("*"):
-                found = {ours[:-1] + name[len(theirs) - 1 :]: name for name in names if name.startswith(theirs[:-1])}
+                found = {
+                    ours[:-1] + name[len(theirs) - 1 :]: name
+                    for name in names
+                    if name.startswith(theirs[:-1]) and name not in single
+                }
             else:
                 found = {ours: theirs} if theirs in names else {}
             if not found and not ours.startswith(("Gen", "gen")):  # collision data has no truth to rename
@@ -151,16 +161,16 @@ def _grouped(columns: dict[str, ak.Array], n_events: int) -> ak.Array:
 def _zipped(name: str, members: dict[str, ak.Array]) -> ak.Array:
     if name == "Jet":  # files for training taggers often hold one jet an entry
         members = {field: ak.from_regular(c[:, None]) if c.ndim == 1 else c for field, c in members.items()}
-    if not {"pt", "phi"} <= set(members):
+    counts = [np.asarray(ak.num(column, axis=1)) if column.ndim > 1 else None for column in members.values()]
+    if counts[0] is None or not all(other is not None and np.array_equal(other, counts[0]) for other in counts):
+        if "pt" in members and members["pt"].ndim > 1:
+            raise HeprecoError(f"the branches of {name} ({', '.join(members)}) differ in length")
         return ak.zip(members, depth_limit=1)
-    try:
-        if "energy" in members and "eta" in members:
-            momentum = members["pt"] * np.cosh(members["eta"])
-            members.setdefault("mass", np.sqrt(np.maximum(members.pop("energy") ** 2 - momentum**2, 0)))
-        kind = "PtEtaPhiMLorentzVector" if {"eta", "mass"} <= set(members) else None
-        return ak.zip(members, depth_limit=members["pt"].ndim, with_name=kind)
-    except ValueError:
-        raise HeprecoError(f"the branches of {name} ({', '.join(members)}) differ in length") from None
+    if {"pt", "eta", "energy"} <= members.keys():
+        momentum = members["pt"] * np.cosh(members["eta"])
+        members.setdefault("mass", np.sqrt(np.maximum(members.pop("energy") ** 2 - momentum**2, 0)))
+    is_vector = set(FOUR_VECTOR) <= members.keys() and _OTHER_COORDINATES.isdisjoint(members)
+    return ak.zip(members, depth_limit=2, with_name="PtEtaPhiMLorentzVector" if is_vector else None)
 
 
 class _Root:

@@ -106,6 +106,8 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_YAML_DEPTH} deep", problem_mark=mark)
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
+        if node.end_mark is None:
+            raise yaml.MarkedYAMLError(problem="an anchor refers to itself", problem_mark=mark)
         if node not in self._sizes:
             children = node.value if isinstance(node, yaml.SequenceNode) else []
             if isinstance(node, yaml.MappingNode):

@@ -4,7 +4,7 @@ import numpy as np
 
 from hepreco.physics.kinematics import cylindrical
 from hepreco.physics.table import Array, Table, kernel
-from hepreco.physics.tracks import Origin
+from hepreco.physics.tracks import FROM_B, FROM_B_VIA_C, FROM_C, FROM_TAU, OTHER_SECONDARY, PRIMARY
 
 RESOLVED_DISTANCE = 0.1  # mm; decays nearer than this to their own origin belong to the same vertex
 _POSITIVE = (-11, -13, 211, 321, 2212)
@@ -20,8 +20,8 @@ def final_particles(record: Table, min_pt: float, max_eta: float) -> Table:
     ancestry = ancestry[rows]
     origin = np.select(
         [ancestry & _LONG_LIVED > 0, ancestry & (_B | _C) == _B | _C, *(ancestry & bit > 0 for bit in (_B, _C, _TAU))],
-        [Origin.OTHER_SECONDARY, Origin.FROM_B_VIA_C, Origin.FROM_B, Origin.FROM_C, Origin.FROM_TAU],
-        Origin.PRIMARY,
+        [OTHER_SECONDARY, FROM_B_VIA_C, FROM_B, FROM_C, FROM_TAU],
+        PRIMARY,
     )
     columns = cylindrical(*(record[name][rows] for name in ("px", "py", "pz", "e")))
     columns |= {name: record[name][rows] for name in "xyz"} | {"mass": record["m"][rows], "pdgId": record["id"][rows]}

@@ -1,12 +1,12 @@
 """A fast simulation of a general-purpose LHC detector, with round numbers of the size that CMS reaches."""
 
-from typing import Annotated, cast
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from hepreco.generate.particle_level import JET_RADIUS, STORED_MIN_PT, Collisions
-from hepreco.physics.kinematics import nearest, wrap
+from hepreco.physics.kinematics import nearest, transverse_sum, wrap
 from hepreco.physics.table import FOUR_VECTOR, Array, Table, offsets_of
 from hepreco.settings import Settings
 
@@ -56,7 +56,7 @@ def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) ->
 
     measured = _measure_jets(true_jets, pileup, _prompt_fraction(truth), detector, rng)
     extra = _pileup_jets(detector.pileup_jets * pileup, rng)
-    mismeasured = _vector_sum(measured) - _vector_sum(true_jets)
+    mismeasured = transverse_sum(measured, measured["pt"]) - transverse_sum(true_jets, true_jets["pt"])
     noise = rng.normal(size=n_events) + 1j * rng.normal(size=n_events)
     met = truth.met - mismeasured + noise * detector.unclustered_resolution * np.sqrt(0.3 + 0.7 * pileup)
 
@@ -74,10 +74,6 @@ def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) ->
         collections[name] = Table.joined([found, _fakes(measured, detector.fake_rate, rng)])
     collections["GenJet"] = true_jets.where(true_jets["pt"] >= 10)
     return Collisions(truth.collections | collections, met), collisions
-
-
-def _vector_sum(jets: Table) -> Array:
-    return cast(Array, jets.sum(jets["pt"] * np.cos(jets["phi"])) + 1j * jets.sum(jets["pt"] * np.sin(jets["phi"])))
 
 
 def _by_flavour(jets: Table, b: Array | float, c: float, light: float) -> Array:

@@ -42,9 +42,11 @@ def particle_level(record: Table) -> Collisions:
 
 def _prompt(gen: Table, pdg: int) -> Table:
     chosen = gen.where((gen["status"] == 1) & (np.abs(gen["pdgId"]) == pdg))
-    columns = {name: chosen[name] for name in ("pt", "eta", "phi", "mass")}
-    charge = {} if pdg == 22 else {"charge": -np.sign(chosen["pdgId"])}
-    return Table(chosen.offsets, columns | charge)
+    columns = {name: chosen[name] for name in ("pt", "eta", "phi")}
+    # NanoAOD's photons have neither, and coffea warns if they do.
+    return Table(
+        chosen.offsets, columns | ({} if pdg == 22 else {"mass": chosen["mass"], "charge": -np.sign(chosen["pdgId"])})
+    )
 
 
 def _cluster(record: Table, visible: Array) -> Table:

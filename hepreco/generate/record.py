@@ -91,7 +91,7 @@ def _prune(
                         flags[lepton], mother[lepton] = FROM_PROMPT_TAU | LAST_COPY, copy
         kept = flags[start:stop] != 0
         renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
-        for i in np.flatnonzero(kept):
-            mother[start + i] = renumbered[mother[start + i]]
+        for row in start + np.flatnonzero(kept):
+            mother[row] = renumbered[mother[row]]
     rows = np.flatnonzero(flags)
     return rows, mother[rows], flags[rows]

@@ -50,6 +50,7 @@ class _Order:
     settings: Generation
     seed: int
     block: int
+    start: int
     n_events: int
     lhe_document: bytes | None = None
 
@@ -110,10 +111,10 @@ def _orders(process: str, n_events: int | None, seed: int, settings: Generation)
         if n_events is None:
             raise HeprecoError(f"say how many {process} events to make, with -n")
         for block, start in enumerate(range(0, n_events, BLOCK_SIZE)):
-            yield _Order(process, settings, seed, block, min(BLOCK_SIZE, n_events - start))
+            yield _Order(process, settings, seed, block, start, min(BLOCK_SIZE, n_events - start))
     elif Path(process).is_file():
         for block, (count, document) in enumerate(lhe.split(Path(process), n_events, BLOCK_SIZE)):
-            yield _Order(process, settings, seed, block, count, document)
+            yield _Order(process, settings, seed, block, block * BLOCK_SIZE, count, document)
     else:
         known = f"{', '.join(pythia.PROCESSES)}){did_you_mean(process, pythia.PROCESSES)}"
         raise HeprecoError(f"{process}: neither an LHE file nor a process ({known}")
@@ -159,7 +160,7 @@ def _branches(order: _Order, seen: Collisions, truth: Collisions, weight: Array)
     flat = {
         "run": np.ones(n, np.uint32),
         "luminosityBlock": np.full(n, order.seed, np.uint32),
-        "event": np.arange(n, dtype=np.uint64) + np.uint64(order.block * BLOCK_SIZE + 1),
+        "event": np.arange(n, dtype=np.uint64) + np.uint64(order.start + 1),
         "genWeight": weight.astype(np.float32),
     }
     for name, met in (("MET", seen.met), ("GenMET", truth.met)):

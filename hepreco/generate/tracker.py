@@ -8,7 +8,7 @@ from hepreco.generate.detector import Probability
 from hepreco.generate.particle_level import JET_RADIUS
 from hepreco.physics.kinematics import nearest, wrap
 from hepreco.physics.table import Array, Table, offsets_of
-from hepreco.physics.tracks import Origin
+from hepreco.physics.tracks import FAKE, OTHER_SECONDARY, PILE_UP, PRIMARY
 from hepreco.settings import Settings
 
 BEAM_PIPE = 24.0
@@ -51,10 +51,8 @@ def simulate_tracks(
     area = np.pi * JET_RADIUS**2 / (2 * np.pi)
     in_window = np.minimum(2 * MAX_Z0_SIN_THETA * np.cosh(jets["eta"]) / (np.sqrt(2 * np.pi) * BEAM_SPOT_LENGTH), 1)
     soft = [
-        _soft_particles(
-            jets, pileup[jets.event] * tracker.tracks_per_collision * area * in_window, Origin.PILE_UP, rng
-        ),
-        _soft_particles(jets, np.full(jets.n_rows, tracker.underlying_tracks), Origin.PRIMARY, rng),
+        _soft_particles(jets, pileup[jets.event] * tracker.tracks_per_collision * area * in_window, PILE_UP, rng),
+        _soft_particles(jets, np.full(jets.n_rows, tracker.underlying_tracks), PRIMARY, rng),
     ]
     charged = Table.joined([charged, *soft])
     inside = np.hypot(charged["x"], charged["y"]) < PIXEL_LAYERS[-1]
@@ -83,7 +81,7 @@ def _through_material(particles: Table, tracker: Tracker, rng: np.random.Generat
         y=particles["y"] + path * np.sin(particles["phi"]),
         z=particles["z"] + path * np.sinh(particles["eta"]),
         vertex=100_000 + particles.position,  # past any row of the record
-        origin=np.full(particles.n_rows, Origin.OTHER_SECONDARY),
+        origin=np.full(particles.n_rows, OTHER_SECONDARY),
     ).where(struck.any(axis=1))
 
     n, converted = parents.n_rows, parents["pdgId"] == 22
@@ -106,13 +104,13 @@ def _through_material(particles: Table, tracker: Tracker, rng: np.random.Generat
     return Table.joined([particles.where(~is_photon & ~struck.any(axis=1)), *products])
 
 
-def _soft_particles(jets: Table, mean: Array, origin: Origin, rng: np.random.Generator) -> Table:
+def _soft_particles(jets: Table, mean: Array, origin: int, rng: np.random.Generator) -> Table:
     """Spread evenly over each jet's area. Those from pile-up start anywhere along the beam that a tagger looks."""
     jet = np.repeat(np.arange(jets.n_rows), rng.poisson(mean))
     n = len(jet)
     offset = JET_RADIUS * np.sqrt(rng.random(n)) * np.exp(2j * np.pi * rng.random(n))
     eta, charge = jets["eta"][jet] + offset.real, rng.choice([-1, 1], n)
-    is_pileup = origin == Origin.PILE_UP
+    is_pileup = origin == PILE_UP
     columns = {
         "pt": MIN_PT + rng.exponential(0.55 if is_pileup else 0.8, n),
         "eta": eta,
@@ -191,7 +189,7 @@ def _with_fakes(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Ta
         dz=rng.laplace(0, 0.6, n),
         charge=charge,
         pdgId=211 * charge,
-        origin=np.full(n, Origin.FAKE),
+        origin=np.full(n, FAKE),
         vertex=np.full(n, -1),
         nPixelSharedHits=np.minimum(seeds["nPixelSharedHits"] + rng.integers(0, 2, n), seeds["nPixelHits"]),
     )

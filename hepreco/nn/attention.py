@@ -69,8 +69,10 @@ class PairAttention(nn.Module):
         logits = ((query @ key.transpose(1, 2)) * key.shape[-1] ** -0.5).view(events, n_queries, self.heads, n_keys)
         weights = torch.softmax(logits + self.bias(pairs).transpose(2, 3), -1)
         values = weights.reshape(events, n_queries * self.heads, n_keys) @ self.value(others)
-        tokens = tokens + self.from_values(values.view(events, n_queries, -1))
-        return tokens if self.from_pairs is None else tokens + self.from_pairs((weights @ pairs).flatten(2))
+        updated: Tensor = tokens + self.from_values(values.view(events, n_queries, -1))
+        if self.from_pairs is not None:
+            updated = updated + self.from_pairs((weights @ pairs).flatten(2))
+        return updated
 
 
 class GraphAttention(nn.Module):

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from hepreco.nn.attention import AttentionSize, DenseUpdate, PairAttention, PairEmbedding, mlp
-from hepreco.nn.geometry import GEV, N_PAIR_FEATURES, Particles, pair_features
+from hepreco.nn.geometry import GEV, N_PAIR_FEATURES, Particles, pair_features, weighted_sums
 from hepreco.tasks.tops import Kind
 
 TOP_MASS = 172.5
@@ -53,7 +53,8 @@ class CovariantParticleTransformer(nn.Module):
         # MET has no rapidity. It is put at the centre of the visible objects, which moves with a boost.
         visible = (kind != Kind.MET).to(px.dtype)
         weight = visible * (px * px + py * py + 1e-6).sqrt()
-        centre = (weight * rapidity).sum(1, keepdim=True) / weight.sum(1, keepdim=True)
+        moment, total = weighted_sums(weight.unsqueeze(1), rapidity, torch.ones_like(rapidity))
+        centre = moment / total
         particles = Particles.of(px, py, visible * (rapidity - centre), mass / GEV)
 
         tokens = self.embed(particles.scalars()) + self.kind(kind.long())

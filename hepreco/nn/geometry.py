@@ -9,6 +9,11 @@ GEV = 100.0  # momenta inside the network are in this unit
 N_PAIR_FEATURES = 8
 
 
+def weighted_sums(weights: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
+    """As a matrix product: onnxruntime's sums round according to an event's place in its batch."""
+    return (weights @ torch.stack(columns, -1)).unbind(-1)
+
+
 class Particles(NamedTuple):
     """Each field is (events, particles)."""
 
@@ -33,8 +38,10 @@ class Particles(NamedTuple):
 
     def summed(self, weights: Tensor) -> "Particles":
         """Four-vector sums with (events, sums, particles) weights."""
-        px, py, pz, energy = (weights @ torch.stack([self.px, self.py, self.pz, self.energy], -1)).unbind(-1)
-        floor = 1e-3 * (weights.sum(-1) + 1)
+        px, py, pz, energy, count = weighted_sums(
+            weights, self.px, self.py, self.pz, self.energy, torch.ones_like(self.px)
+        )
+        floor = 1e-3 * (count + 1)
         plus, minus = energy + pz + floor, energy - pz + floor
         mass = ((plus * minus - px * px - py * py).relu() + 1e-4).sqrt()
         return Particles.of(px, py, 0.5 * (plus / minus).log(), mass)

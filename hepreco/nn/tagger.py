@@ -1,30 +1,32 @@
 """Flavour taggers: a shared frame of inputs and heads around GN2's, GN1's or a deep-sets body."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from hepreco.nn.attention import AttentionSize, DenseUpdate, GraphAttention, PairAttention, PairEmbedding, mlp
 from hepreco.nn.track_pairs import N_TRACK_PAIR_FEATURES, PAIR_VARIABLES, track_pair_features
 from hepreco.physics.table import Array
-from hepreco.physics.tracks import Origin
+from hepreco.physics.tracks import ORIGINS
 from hepreco.tasks.flavour import FLAVOURS, JET_FEATURES
 
 
 class TaggerSize(AttentionSize):
     body: Literal["pair-transformer", "transformer", "gatv2", "deep-sets", "likelihood"] = "pair-transformer"
     layers: PositiveInt = 3
+    head_width: Annotated[int, Field(ge=2)] = 128
+    """Of the networks before and after the body."""
 
 
 PRESETS = {
     "gn2": TaggerSize(),
     "gn1": TaggerSize(body="gatv2", heads=2),
     "gn2-paper": TaggerSize(body="transformer", width=192, heads=8, hidden=256, layers=6),
-    "gn1-paper": TaggerSize(body="gatv2", width=256, heads=2, hidden=256),  # 128 for each head
+    "gn1-paper": TaggerSize(body="gatv2", width=256, heads=2, head_width=256),  # 128 for each head
     "deep-sets": TaggerSize(body="deep-sets"),
     "likelihood": TaggerSize(body="likelihood"),
 }
@@ -36,7 +38,7 @@ class Tagger(nn.Module):
     def __init__(self, size: TaggerSize, variables: Sequence[str], sample: Array, *, track_outputs: bool) -> None:
         super().__init__()
         self.normalise = _Normalisation(sample)
-        self.embed = mlp(2 * sample.shape[1], size.hidden, size.width)
+        self.embed = mlp(2 * sample.shape[1], size.head_width, size.width)
         self.pair_columns, self.pairs = [], None
         if size.body == "pair-transformer":
             self.pair_columns = [(*JET_FEATURES, *variables).index(name) for name in PAIR_VARIABLES]
@@ -45,12 +47,14 @@ class Tagger(nn.Module):
         self.norm = nn.LayerNorm(size.width)
         self.gate = nn.Linear(size.width, 1)
         self.flavour = nn.Sequential(
-            mlp(2 * size.width, size.hidden, size.hidden // 2), nn.ReLU(), nn.Linear(size.hidden // 2, len(FLAVOURS))
+            mlp(2 * size.width, size.head_width, size.head_width // 2),
+            nn.ReLU(),
+            nn.Linear(size.head_width // 2, len(FLAVOURS)),
         )
         self.track_heads = _TrackHeads(size, self.pairs is not None) if track_outputs else None
 
     def forward(self, objects: Tensor, detailed: Tensor | None = None) -> tuple[Tensor, ...]:
-        """Flavour probabilities; and for the jets in `detailed`, those of each origin and that a pair shares a vertex."""
+        """Flavour probabilities; and for the jets in `detailed`, those of origins and of shared vertices."""
         flavour, *tracks = self.logits(objects, detailed)
         return (flavour.softmax(-1), tracks[0].softmax(-1), tracks[1].sigmoid()) if tracks else (flavour.softmax(-1),)
 
@@ -114,7 +118,7 @@ class _TrackHeads(nn.Module):
     def __init__(self, size: TaggerSize, has_pairs: bool) -> None:
         super().__init__()
         hidden = size.width // 2
-        self.origin = mlp(size.width, size.width, len(Origin))
+        self.origin = mlp(size.width, size.width, len(ORIGINS))
         self.first, self.second = nn.Linear(size.width, hidden), nn.Linear(size.width, hidden, bias=False)
         self.pair = nn.Linear(size.pair_width, hidden, bias=False) if has_pairs else None
         self.vertex = nn.Linear(hidden, 1)

@@ -48,6 +48,13 @@ def no_objects(n_events: int) -> ak.Array:
     return Table(np.zeros(n_events + 1, np.int64), columns).to_awkward(**VECTOR_OPTIONS)
 
 
+def without_none(lists: ak.Array) -> ak.Array:
+    """Missing lists become empty, and missing objects, as masks and padding leave them, are dropped."""
+    if lists.layout.is_option:
+        lists = ak.fill_none(lists, [], axis=0)
+    return ak.drop_none(lists, axis=1) if isinstance(lists.type.content.content, ak.types.OptionType) else lists
+
+
 def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
     """`collection[keep]` with further fields; `keep` and `columns` have one value for each object of `collection`.
 

@@ -81,7 +81,7 @@ def _check(node: ast.AST, text: str, depth: int = 0) -> None:
     match node:
         case _ if depth > MAX_DEPTH:
             raise ValueError(f"a formula may nest at most {MAX_DEPTH} deep")
-        case ast.Call(func=ast.Name(), args=arguments, keywords=[]):
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if not name.startswith("_"):
             # Text is allowed only as an argument, for corrections.
             children = [a for a in arguments if not (isinstance(a, ast.Constant) and isinstance(a.value, str))]
         case ast.Name(id=name) | ast.Attribute(attr=name) if not name.startswith("_"):

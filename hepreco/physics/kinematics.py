@@ -9,7 +9,7 @@ from hepreco.physics.table import Array, Table, kernel
 
 def wrap(angle: Array) -> Array:
     """Into the range from -pi to pi."""
-    return cast(Array, angle - 2 * np.pi * np.rint(angle / (2 * np.pi)))
+    return angle - 2 * np.pi * np.rint(angle / (2 * np.pi))
 
 
 def rapidity(pt: Array, eta: Array, mass: Array) -> Array:
@@ -35,12 +35,17 @@ def cylindrical(px: Array, py: Array, pz: Array, energy: Array) -> dict[str, Arr
     }
 
 
+def transverse_sum(objects: Table, pt: Array) -> Array:
+    """Each event's px + i py, for momenta of size `pt` in the objects' directions."""
+    return objects.sum(pt * np.cos(objects["phi"])) + 1j * objects.sum(pt * np.sin(objects["phi"]))
+
+
 def nearest(objects: Table, others: Table) -> tuple[Array, Array]:
     """For each object, the row of the nearest of its event's `others` and their dR; -1 and infinity if none.
 
     Given one table twice, each object's nearest other one.
     """
-    a, b = ([table.offsets, table["eta"].astype(float), table["phi"].astype(float)] for table in (objects, others))
+    a, b = ((table.offsets, table["eta"].astype(float), table["phi"].astype(float)) for table in (objects, others))
     return _nearest(*a, *b, objects is others)
 
 

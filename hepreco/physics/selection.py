@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from hepreco.physics import choices
 from hepreco.physics.choices import NONE
-from hepreco.physics.collections import finite_events, flat, four_vectors, no_objects, require, subset
+from hepreco.physics.collections import finite_events, flat, four_vectors, no_objects, require, subset, without_none
 from hepreco.physics.kinematics import nearest
 from hepreco.physics.table import FOUR_VECTOR, Array, Table
 from hepreco.settings import Settings
@@ -96,9 +96,11 @@ class Objects:
 
     def __post_init__(self) -> None:
         n_events = len(self.jets)
-        for name in ("electrons", "muons", "photons"):
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, no_objects(n_events))
+        for name in ("jets", "electrons", "muons", "photons"):
+            given = getattr(self, name)
+            if given is not None and given.ndim != 2:
+                raise ValueError(f"{name} must hold a list of objects for each event")
+            object.__setattr__(self, name, no_objects(n_events) if given is None else without_none(given))
         if self.passed is None:
             object.__setattr__(self, "passed", ak.Array(np.ones(n_events, bool)))
         for name in ("electrons", "muons", "photons", "met", "passed"):

@@ -1,9 +1,8 @@
 """The tracks of each jet, from PFNano's `PFCands` and `JetPFCands`."""
 
 from collections.abc import Callable, Iterable
-from enum import IntEnum
 from operator import itemgetter
-from typing import Annotated
+from typing import Annotated, Literal
 
 import awkward as ak
 import numpy as np
@@ -19,23 +18,15 @@ MAX_TRACKS = 256
 _MM = 10  # in a cm
 
 
-class Origin(IntEnum):
-    PILE_UP = 0
-    FAKE = 1
-    PRIMARY = 2
-    FROM_B = 3
-    FROM_B_VIA_C = 4
-    FROM_C = 5
-    FROM_TAU = 6
-    OTHER_SECONDARY = 7
-
-
-HEAVY_FLAVOUR = (Origin.FROM_B, Origin.FROM_B_VIA_C, Origin.FROM_C)
+ORIGINS = ("pile-up", "fake", "primary", "from B", "from B via C", "from C", "from tau", "other secondary")
+PILE_UP, FAKE, PRIMARY, FROM_B, FROM_B_VIA_C, FROM_C, FROM_TAU, OTHER_SECONDARY = range(len(ORIGINS))
+HEAVY_FLAVOUR = (FROM_B, FROM_B_VIA_C, FROM_C)
 HIT_COUNTS = (
     "nPixelHits", "nStripHits", "nInnermostHits", "nNextToInnermostHits", "nInnermostSharedHits", "nInnermostSplitHits",
     "nPixelSharedHits", "nPixelSplitHits", "nStripSharedHits", "nPixelHoles", "nStripHoles",
 )  # fmt: skip
-TRUTH = ("origin", "vertex")
+TrackLabel = Literal["origin", "vertex"]
+TRUTH: tuple[TrackLabel, ...] = ("origin", "vertex")
 _ALWAYS_NEEDED = ("pt", "eta", "phi", "d0", "dz")
 
 

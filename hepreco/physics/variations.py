@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from hepreco.physics import choices, keyed_random
 from hepreco.physics.collections import event_ids, flat, with_jet_fields
-from hepreco.physics.kinematics import nearest
+from hepreco.physics.kinematics import nearest, transverse_sum
 from hepreco.physics.selection import Selection
 from hepreco.physics.table import Array, Table
 from hepreco.settings import Settings
@@ -40,8 +40,7 @@ class JetVariation(Settings):
             scaled = {
                 name: (jets[name] * factor).astype(np.result_type(jets[name], np.float32)) for name in ("pt", "mass")
             }
-            gain = scaled["pt"].astype(float) - jets["pt"]
-            shift = jets.sum(gain * np.cos(jets["phi"])) + 1j * jets.sum(gain * np.sin(jets["phi"]))
+            shift = transverse_sum(jets, scaled["pt"].astype(float) - jets["pt"])
         if selection.met != choices.NONE:
             met = _shifted(choices.met_of(events, selection.met), shift)
             events = ak.with_field(events, met, choices.met_name(events, selection.met))

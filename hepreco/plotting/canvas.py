@@ -53,9 +53,9 @@ def styled(style: Style) -> Iterator[None]:
         yield
 
 
-def frame() -> tuple[Figure, Axes]:
+def frame(**margins: float) -> tuple[Figure, Axes]:
     figure = Figure((7.5, 6.5))
-    return figure, figure.subplots(gridspec_kw=_MARGINS)
+    return figure, figure.subplots(gridspec_kw=_MARGINS | margins)
 
 
 def frame_with_ratio() -> tuple[Figure, Axes, Axes]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
 
-import hist
 import mplhep
 import numpy as np
 from hist.intervals import poisson_interval
@@ -17,6 +16,7 @@ from matplotlib.figure import Figure
 from hepreco.paths import slug
 from hepreco.physics.table import Array
 from hepreco.plotting import canvas
+from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.stack import Stack, stack_of
 from hepreco.results.stored import NOMINAL, Results
 
@@ -45,7 +45,7 @@ def draw(results: Results, region: str, observable: str) -> Figure:
         main.set_xlabel(x_label)
 
     entries: list[tuple[Any, str]] = []
-    extent = [np.zeros(1)]
+    extent: list[Array] = [np.zeros(1)]
     if stack.data is not None:
         counts = stack.data.values()
         entries.append((_points(main, edges, counts, poisson_interval(counts)), results.data_label))
@@ -87,7 +87,7 @@ def _scale_and_remarks(results: Results, region: str) -> tuple[float, list[str]]
 def _errors(stack: Stack, scale: float) -> tuple[Array, Array, Array, Array]:
     """The total, its statistical error, and its whole error down and up."""
     total = stack.total()
-    statistical = np.sqrt(total.view()["variance"])
+    statistical = np.sqrt(sums_of(total, flow=False)[1])
     down, up = (np.hypot(statistical, systematic) for systematic in stack.systematic_errors())
     return scale * total.values(), scale * statistical, scale * down, scale * up
 
@@ -115,7 +115,7 @@ def _draw_simulation(
     return entries
 
 
-def _draw_ratio(axes: Axes, stack: Stack, data: hist.Hist, scale: float) -> None:
+def _draw_ratio(axes: Axes, stack: Stack, data: Histogram, scale: float) -> None:
     edges, counts = data.axes[0].edges, data.values()
     total, statistical, down, up = _errors(stack, scale)
     denominator = np.where(total > 0, total, np.nan)

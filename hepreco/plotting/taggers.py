@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
-import hist
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +12,7 @@ from matplotlib.figure import Figure
 from hepreco.paths import slug
 from hepreco.physics.table import Array
 from hepreco.plotting import canvas, tracks
-from hepreco.results.distribution import Measured
+from hepreco.results.distribution import Histogram, Measured
 from hepreco.results.rejection import FC_SCAN, PT_RANGES, Scores, taggers_of
 from hepreco.results.stored import Results
 from hepreco.tasks.flavour import FLAVOURS
@@ -33,9 +32,9 @@ def tagger_plots(results: Results) -> Iterator[canvas.Plot]:
 class _Subject:
     results: Results
     group: str
-    histograms: dict[str, hist.Hist]
+    histograms: dict[str, Histogram]
 
-    def having(self, name: str) -> dict[str, hist.Hist]:
+    def having(self, name: str) -> dict[str, Histogram]:
         """The histogram `name` of each tagger that has it."""
         keys = {tagger: f"{tagger}/{name}" for tagger in taggers_of(self.histograms)}
         return {tagger: self.histograms[key] for tagger, key in keys.items() if key in self.histograms}
@@ -78,7 +77,7 @@ def _figures(subject: _Subject) -> Iterator[tuple[str, str, Figure]]:
         yield from tracks.figures(subject.results, subject.group, tagger, subject.histograms)
 
 
-def _discriminant(subject: _Subject, tagger: str, histogram: hist.Hist, label: str) -> Figure:
+def _discriminant(subject: _Subject, tagger: str, histogram: Histogram, label: str) -> Figure:
     figure, axes = canvas.frame()
     scores, edges = Scores.of(histogram), np.linspace(-10, 14, 49)
     entries = [
@@ -155,7 +154,7 @@ def _fc_scan(subject: _Subject) -> Figure:
             canvas.unpacked([scan.rejection(flavour, scan.threshold(_FIXED_EFFICIENCY)) for scan in scans])
             for flavour in FLAVOURS[1:]
         )
-        for fc, x, y in zip(FC_SCAN, c, light, strict=True) if not entries else ():
+        for fc, x, y in list(zip(FC_SCAN, c, light, strict=True))[1::2] if not entries else ():
             axes.annotate(f"{fc:g}", (x, y), (5, 7), textcoords="offset points", size=11)
         entries.append((axes.errorbar(c, light, light_error, c_error, markersize=5, **subject.style(tagger)), tagger))
     axes.set(xlabel="c-jet rejection", ylabel="Light-jet rejection")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import hist
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 
 from hepreco.paths import slug
 from hepreco.plotting import canvas
+from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.resolution import CATEGORIES, TRIPLETS, distribution_of, methods_of, resolution
 from hepreco.results.stored import Results
 
@@ -50,7 +50,7 @@ class _Subject:
     group: str
     method: str
     quantity: str
-    histograms: dict[str, hist.Hist]
+    histograms: dict[str, Histogram]
 
     @property
     def symbol(self) -> str:
@@ -64,10 +64,10 @@ class _Subject:
     def remark(self) -> str:
         return "Truth triplets" if self.method == TRIPLETS else f"Model: {self.method}"
 
-    def histogram(self, name: str, *, triplets: bool = False) -> hist.Hist:
+    def histogram(self, name: str, *, triplets: bool = False) -> Histogram:
         return self.histograms[f"{TRIPLETS if triplets else self.method}/{self.quantity}/{name}"]
 
-    def curves(self, name: str) -> Iterator[tuple[str, hist.Hist, list[int], str, dict[str, Any]]]:
+    def curves(self, name: str) -> Iterator[tuple[str, Histogram, list[int], str, dict[str, Any]]]:
         for (label, triplets, kinds, marker, line), colour in zip(_CURVES, (*canvas.COLOURS[:3], "black"), strict=True):
             if triplets or self.method != TRIPLETS:
                 yield (
@@ -86,11 +86,8 @@ def _distribution(subject: _Subject) -> Figure:
     figure, main, ratio = canvas.frame_with_ratio()
     response = subject.histogram("response")
     edges = response.axes["true"].edges
-    view = np.asarray(response.view(flow=True))
-    sumw, sumw2 = (
-        view["value"].sum(axis=0) / view["value"].sum(),
-        view["variance"].sum(axis=0) / view["value"].sum() ** 2,
-    )
+    sumw, sumw2 = (sums.sum(axis=0) for sums in sums_of(response))
+    sumw, sumw2 = sumw / sumw.sum(), sumw2 / sumw.sum() ** 2
     true, predicted = (sumw.sum(axis=axis)[1:-1] for axis in (1, 0))
     true_variance, predicted_variance = (sumw2.sum(axis=axis)[1:-1] for axis in (1, 0))
     entries = [
@@ -116,7 +113,7 @@ def _distribution(subject: _Subject) -> Figure:
 
 
 def _response(subject: _Subject) -> Figure:
-    figure, axes = canvas.frame()
+    figure, axes = canvas.frame(right=0.94)
     response = subject.histogram("response")
     edges = response.axes["true"].edges
     sumw = response.values(flow=True).sum(axis=0)
@@ -125,7 +122,6 @@ def _response(subject: _Subject) -> Figure:
     mesh = axes.pcolormesh(
         edges, edges, np.ma.masked_less_equal(shares.T, 0), cmap="Blues", norm=LogNorm(0.3, 100), rasterized=True
     )
-    figure.subplots_adjust(right=0.9)
     figure.colorbar(mesh, ax=axes, pad=0.03, extend="min", format="%g").set_label("Share of each true bin [%]")
     axes.plot(edges[[0, -1]], edges[[0, -1]], color="black", linewidth=0.8, linestyle="--")
     axes.set(xlabel=f"True top {subject.axis_label}", ylabel=f"Predicted top {subject.axis_label}")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import hist
 import numpy as np
 from matplotlib.figure import Figure
 
 from hepreco.plotting import canvas
+from hepreco.results.distribution import Histogram
 from hepreco.results.rejection import VERTEXING, vertexing
 from hepreco.results.stored import Results
 
@@ -16,7 +16,7 @@ _ORIGIN_MARKERS = ("x", "*", "o", "s", "D", "^", "v", "P")
 
 
 def figures(
-    results: Results, group: str, tagger: str, histograms: dict[str, hist.Hist]
+    results: Results, group: str, tagger: str, histograms: dict[str, Histogram]
 ) -> Iterator[tuple[str, str, Figure]]:
     if f"{tagger}/origin" not in histograms:
         return
@@ -39,9 +39,8 @@ def figures(
         )
 
 
-def _confusion(results: Results, origins: hist.Hist) -> Figure:
-    figure, axes = canvas.frame()
-    figure.subplots_adjust(left=0.25, bottom=0.24)
+def _confusion(results: Results, origins: Histogram) -> Figure:
+    figure, axes = canvas.frame(left=0.24, bottom=0.23)
     totals = origins.values().sum(axis=1, keepdims=True)
     shares = 100 * origins.values() / np.where(totals > 0, totals, np.inf)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
@@ -57,7 +56,7 @@ def _confusion(results: Results, origins: hist.Hist) -> Figure:
     return figure
 
 
-def _vertices(results: Results, group: str, tagger: str, histograms: dict[str, hist.Hist]) -> Figure:
+def _vertices(results: Results, group: str, tagger: str, histograms: dict[str, Histogram]) -> Figure:
     figure, axes = canvas.frame()
     entries = []
     markers = iter(canvas.MARKERS)

@@ -10,7 +10,6 @@ import hist
 from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from hepreco.errors import did_you_mean
-from hepreco.model import shipped_names
 from hepreco.physics.expression import Formula
 from hepreco.physics.selection import Selection
 from hepreco.physics.variations import JetVariation
@@ -128,7 +127,7 @@ class Analysis(Settings):
         named = [model for model in models if model != "none"]
         if len({alias(model) for model in named}) < len(named):
             raise ValueError("two models have the same name")
-        return tuple(model if model in shipped_names() or "." not in model else located(model, info) for model in named)
+        return tuple(located(model, info) if "." in model or "/" in model else model for model in named)
 
     @field_validator("regions", mode="before")
     @classmethod

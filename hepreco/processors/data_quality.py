@@ -31,11 +31,10 @@ class DataQuality:
         """The same names for every dataset, so that cutflows line up."""
         cuts, everything = {}, np.ones(len(events), bool)
         if self._has_golden_json:
-            applies = self._certified is not None and "genWeight" not in events.fields  # pseudo-data has no real runs
-            ids = (_required(events, name) for name in ("run", "luminosityBlock"))
-            cuts["certified luminosity"] = (
-                self._certified(*(i.astype(np.uint32) for i in ids)) if applies else everything
-            )
+            cuts["certified luminosity"] = everything
+            if self._certified and "genWeight" not in events.fields:  # pseudo-data has no real runs
+                ids = (_required(events, name).astype(np.uint32) for name in ("run", "luminosityBlock"))
+                cuts["certified luminosity"] = self._certified(*ids)
         if self._triggers:
             if all(branch(events, name) is None for name in self._triggers):
                 raise HeprecoError(f"the branch {' or '.join(sorted(self._triggers))} is missing")
@@ -64,4 +63,4 @@ def _required(events: ak.Array, name: str) -> Array:
 def _any_fired(events: ak.Array, triggers: Iterable[str]) -> Array:
     """Menus change between runs, so a path that a file lacks did not fire."""
     stored = [flat(fired) for name in triggers if (fired := branch(events, name)) is not None]
-    return np.any([np.zeros(len(events), bool), *stored], axis=0)
+    return np.asarray(np.any([np.zeros(len(events), bool), *stored], axis=0))

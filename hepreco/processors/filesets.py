@@ -18,7 +18,7 @@ def load_analysis(path: str | Path) -> Analysis:
     """Read an analysis YAML, or a coffea or Analysis Grand Challenge fileset JSON."""
     path = Path(path)
     folder = path.resolve().parent
-    given = {"fileset": path.name} if path.suffix.lower() == ".json" else read_yaml(path)
+    given: dict[str, Any] = {"fileset": path.name} if path.suffix.lower() == ".json" else read_yaml(path)
     if isinstance(given.get("fileset"), str):
         listed, own = _read_fileset(folder / given["fileset"]), given.get("datasets") or {}
         if isinstance(own, dict):
@@ -32,7 +32,8 @@ def analysis_of(inputs: Sequence[str], overrides: dict[str, Any] | None = None) 
     settings = [name for name in inputs if name.lower().endswith(SETTINGS_SUFFIXES)]
     if settings and len(inputs) > 1:
         raise HeprecoError(f"{settings[0]}: an analysis file must be the only input")
-    plain = validate(Analysis, {"datasets": {PLAIN_FILES: {"files": list(inputs)}}, **(overrides or {})}, "the inputs")
+    given = {"datasets": {PLAIN_FILES: {"files": list(inputs)}}, **(overrides or {})}
+    plain = validate(Analysis, given, "the inputs", Path.cwd())  # a cluster's workers start in other folders
     if not settings:
         return plain
     return load_analysis(settings[0]).model_copy(update={key: getattr(plain, key) for key in overrides or ()})

@@ -10,6 +10,7 @@ from hepreco.model import Model
 from hepreco.physics.collections import with_jet_fields
 from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Array, Table
+from hepreco.physics.tracks import TRUTH
 from hepreco.processors.analysis import Analysis, alias
 from hepreco.processors.scope import COLLECTIONS
 from hepreco.results.resolution import TRIPLETS
@@ -28,7 +29,7 @@ class Tagged:
 @dataclass(frozen=True)
 class Reconstruction:
     events: ak.Array
-    """With each tagger's D_b as a field of the jets."""
+    """With each tagger's D_b as the field NAME_db of the jets."""
     objects: Objects
     tops: dict[str, ak.Array]
     tagged: dict[str, Tagged]
@@ -39,7 +40,7 @@ class Reconstruction:
 
 def load_models(analysis: Analysis) -> dict[str, Model]:
     models = {alias(name): Model.load(name) for name in analysis.models}
-    taken = (*COLLECTIONS, "met", "jet", "lepton", "pt", "eta", "phi", "mass", "btag", TRIPLETS)
+    taken = (*COLLECTIONS, "met", "jet", "lepton", TRIPLETS)
     for name, model in models.items():
         if model.card and name in taken:
             raise HeprecoError(f"{model.name}: formulas already use the name '{name}'; rename the file")
@@ -55,11 +56,11 @@ def reconstruct(
         if isinstance(card := model.card, FlavourCard):
             own = _overridden(card.selection, selection)
             jets = Jets.of(events, own, card.track_cuts, card.track_variables, truth=judge_tracks)
-            has_truth = {"origin", "vertex"} <= jets.tracks.columns.keys()
+            has_truth = set(TRUTH) <= jets.tracks.columns.keys() & set(card.track_labels)
             tagged[name] = Tagged(jets, *card.tag(model.network, jets, tracks=has_truth and card.track_outputs))
             db = np.full(jets.every.n_rows, UNTAGGED)
             db[jets.chosen] = tagged[name].scores["db"]
-            events = with_jet_fields(events, **{name: db})
+            events = with_jet_fields(events, **{f"{name}_db": db})
     objects = selection(events)
     tops = {}
     for name in (name for name in models if name not in tagged):

@@ -12,6 +12,7 @@ from hepreco.physics.choices import NONE
 from hepreco.physics.table import Array, kernel
 from hepreco.processors.analysis import Analysis, Observable
 from hepreco.processors.scope import Scope
+from hepreco.results.distribution import Histogram, sums_of
 
 MAX_BINS_IN_A_DATASET = 20_000_000
 _COUNT = Observable(value="0", bins=1, range=(0, 1), label="Events")
@@ -76,17 +77,16 @@ class Booking:
         """
         columns = np.array([self._variations.index(name) for name in variations])
 
-        def add(histogram: hist.Hist, values: Array, event: Array) -> int:
+        def add(histogram: Histogram, values: Array, event: Array) -> int:
             finite = np.isfinite(values)
             bins = np.asarray(histogram.axes["x"].index(values[finite])) + 1
-            view = np.asarray(histogram.view(flow=True))
-            _add(view["value"], view["variance"], bins, event[finite], regions, columns, weights)
+            _add(*sums_of(histogram), bins, event[finite], regions, columns, weights)
             return int(regions[event[~finite]].any(axis=1).sum())
 
         add(booked["yields"], np.zeros(len(regions)), np.arange(len(regions)))
         return {name: add(booked["histograms"][name], *scope.entries(o.value)) for name, o in self.observables.items()}
 
-    def _book(self, observable: Observable) -> hist.Hist:
+    def _book(self, observable: Observable) -> Histogram:
         return hist.Hist(
             hist.axis.StrCategory(self._regions, name="region", overflow=False),
             hist.axis.StrCategory(self._variations, name="variation", overflow=False),

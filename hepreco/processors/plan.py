@@ -117,7 +117,10 @@ def _settle_selection(selection: Selection, models: dict[str, Model], files: lis
             raise HeprecoError(f"{file.path}: the branch Jet_pt is missing")
     btag, threshold, met = selection.btag_field, selection.btag_threshold, selection.met
     if btag and alias(btag) in models and isinstance(card := models[alias(btag)].card, FlavourCard):
-        btag, threshold = alias(btag), card.working_points[MEDIUM_EFFICIENCY] if threshold is None else threshold
+        btag, threshold = (
+            f"{alias(btag)}_db",
+            card.working_points[MEDIUM_EFFICIENCY] if threshold is None else threshold,
+        )
     elif btag != choices.NONE:
         fields = [btag] if btag else list(choices.MEDIUM_WORKING_POINTS)
         btag = _common({field: (f"Jet_{field}",) for field in fields}, files, "b-tag discriminant", "btag")
@@ -181,16 +184,14 @@ def _check_normalisation(plan: Plan) -> None:
         if not analysis.cross_section_of(name):
             raise HeprecoError(f"dataset '{name}' needs a cross_section, or 'data: true'")
         if isinstance(method, float) and plan.lost[name]:
-            raise HeprecoError(
-                f"{plan.lost[name][0].path}: is unreadable, so the sum_of_weights given for '{name}' is wrong"
-            )
+            raise HeprecoError(f"{plan.lost[name][0].path}: is unreadable, so the sum_of_weights of '{name}' is wrong")
         for file in plan.files[name]:
             if method == "runs" and "genEventSumw" not in file.runs:
                 raise HeprecoError(f"{file.path}: has no Runs tree with genEventSumw, for 'sum_of_weights: runs'")
             if method is None and file.is_skim:
                 raise HeprecoError(
-                    f"{file.path}: a skim, with {file.n_events} of the {file.runs['genEventCount']:.0f} events that its "
-                    f"Runs tree describes; give dataset '{name}' 'sum_of_weights: runs' if its cross_section is from "
+                    f"{file.path}: a skim, with {file.n_events} of the {file.runs['genEventCount']:.0f} events in "
+                    f"its Runs tree; give dataset '{name}' 'sum_of_weights: runs' if its cross_section is from "
                     "before the skim, or 'sum_of_weights: events' if it is for the events in the file"
                 )
 

@@ -62,7 +62,8 @@ class AnalysisProcessor(ProcessorABC):
         weights = self._weights(scope, generator, varied=True)
         jets = four_vectors(found.objects.jets)
         tops = truth.label_tops(events, jets) if not self._is_data and "GenPart" in events.fields else None
-        finite = np.isfinite(weights).all(axis=1) & (True if tops is None else finite_events(tops))
+        finite = (~np.isfinite(weights)).sum(axis=1) == 0
+        finite &= True if tops is None else finite_events(tops)
         cuts = _cuts(found.objects, finite, quality)
         passed = np.all(list(cuts.values()), axis=0)
 
@@ -85,7 +86,7 @@ class AnalysisProcessor(ProcessorABC):
             "not_finite": (~cuts[_FINITE]).sum(),
             "jets": jets.n_rows,
         }
-        output = filled | {"top_performance": {}, "tagger_performance": {}, "example_jets": {}}
+        output: dict[str, Any] = filled | {"top_performance": {}, "tagger_performance": {}, "example_jets": {}}
         if tops is not None:
             counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
             output["top_performance"] = top_performance.measure(

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepreco.errors import HeprecoError
 from hepreco.physics import expression
-from hepreco.physics.collections import VECTOR_OPTIONS, branch, flat, four_vectors
+from hepreco.physics.collections import VECTOR_OPTIONS, branch, flat, four_vectors, without_none
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import FOUR_VECTOR, Array, Table
 
@@ -78,7 +78,7 @@ class Scope(Mapping[str, Any]):
     def entries(self, formula: str) -> tuple[Array, Array]:
         """An observable's values, and the event of each."""
         values = self._evaluate(formula)
-        lists = ak.singletons(values) if values.ndim == 1 else ak.drop_none(ak.fill_none(values, [], axis=0), axis=1)
+        lists = ak.singletons(values) if values.ndim == 1 else without_none(values)
         return flat(lists).astype(float), np.repeat(np.arange(len(lists)), flat(ak.num(lists, axis=1)))
 
     def _evaluate(self, formula: str) -> ak.Array:

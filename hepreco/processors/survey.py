@@ -27,6 +27,7 @@ class Survey:
     placeholders: frozenset[str]
     simulated: bool
     has_tops: bool
+    has_tracks: bool
     runs: dict[str, float]
     run_numbers: frozenset[int]
     origin: dict[str, Any] | None
@@ -62,6 +63,7 @@ def _survey(file: EventFile, wanted: set[str]) -> Survey:
         placeholders=frozenset(name for name in discriminants if not choices.is_filled(head["Jet"][name[4:]])),
         simulated=simulated,
         has_tops="GenPart" in head.fields and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
+        has_tracks="PFCands_d0" in file.branches,
         runs=file.runs(),
         run_numbers=frozenset(np.unique(flat(runs["run"])).tolist() if runs.fields else ()),
         origin=file.origin(),

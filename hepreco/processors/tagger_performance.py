@@ -8,10 +8,11 @@ import numpy as np
 
 from hepreco.physics.collections import require
 from hepreco.physics.table import Array, Table
-from hepreco.physics.tracks import HEAVY_FLAVOUR, Origin
+from hepreco.physics.tracks import HEAVY_FLAVOUR, ORIGINS
 from hepreco.physics.vertices import TALLIES, tally_vertices
 from hepreco.processors.inference import Reconstruction, Tagged
 from hepreco.processors.weighted import codes, histogram
+from hepreco.results.distribution import Histogram
 from hepreco.results.rejection import FC_SCAN, VERTEXING
 from hepreco.tasks.flavour import FLAVOURS, discriminant, flavour_index
 
@@ -22,7 +23,7 @@ _SCORE = hist.axis.Regular(600, -14, 16, name="discriminant")
 
 def measure(found: Reconstruction, stored: Sequence[str], weights: Array) -> dict[str, Any]:
     """`stored` are fields of the jets: discriminants from 0 to 1, which are histogrammed as log odds."""
-    histograms: dict[str, hist.Hist] = {}
+    histograms: dict[str, Histogram] = {}
     examples = {}
     if stored:
         fields = ("pt", "eta", "hadronFlavour", *stored)
@@ -43,7 +44,7 @@ def measure(found: Reconstruction, stored: Sequence[str], weights: Array) -> dic
     return {"tagger_performance": histograms, "example_jets": examples}
 
 
-def _b_tagging(name: str, jets: Table, score: Array, weight: Array) -> dict[str, hist.Hist]:
+def _b_tagging(name: str, jets: Table, score: Array, weight: Array) -> dict[str, Histogram]:
     flavour = codes("flavour", FLAVOURS), flavour_index(jets["hadronFlavour"])
     return {
         f"{name}/db_by_pt": histogram(weight, flavour, (_PT, jets["pt"]), (_SCORE, score)),
@@ -51,7 +52,7 @@ def _b_tagging(name: str, jets: Table, score: Array, weight: Array) -> dict[str,
     }
 
 
-def _other_discriminants(name: str, scores: dict[str, Array], flavour: Array, weight: Array) -> dict[str, hist.Hist]:
+def _other_discriminants(name: str, scores: dict[str, Array], flavour: Array, weight: Array) -> dict[str, Histogram]:
     n = len(FC_SCAN)
     scanned = np.concatenate([discriminant(scores["pb"], scores["pc"], scores["pu"], fc) for fc in FC_SCAN])
     fc = codes("fc", [str(fc) for fc in FC_SCAN]), np.repeat(np.arange(n), len(flavour))
@@ -63,11 +64,10 @@ def _other_discriminants(name: str, scores: dict[str, Array], flavour: Array, we
     }
 
 
-def _tracks(name: str, true: Table, predicted: Table, pt: Array, weight: Array, is_b: Array) -> dict[str, hist.Hist]:
-    names = [origin.name for origin in Origin]
+def _tracks(name: str, true: Table, predicted: Table, pt: Array, weight: Array, is_b: Array) -> dict[str, Histogram]:
     origins = (
-        (codes("true", names), true["origin"].astype(int)),
-        (codes("predicted", names), predicted["origin"].astype(int)),
+        (codes("true", ORIGINS), true["origin"].astype(int)),
+        (codes("predicted", ORIGINS), predicted["origin"].astype(int)),
     )
     histograms = {f"{name}/origin": histogram(weight[true.event], *origins)}
     for mode in VERTEXING:

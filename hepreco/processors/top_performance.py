@@ -10,6 +10,7 @@ from hepreco.physics.kinematics import cartesian, cylindrical, rapidity, wrap
 from hepreco.physics.table import FOUR_VECTOR, Array, Table
 from hepreco.physics.truth import pair_tops
 from hepreco.processors.weighted import codes, histogram
+from hepreco.results.distribution import Histogram
 from hepreco.results.resolution import QUANTITIES, TOP_KINDS, TRIPLETS
 
 _RANGES = {"pt": (30, 0, 600), "rapidity": (30, -3, 3), "phi": (24, -np.pi, np.pi), "mass": (30, 100, 250)}
@@ -18,7 +19,7 @@ _PT_EDGES = (0, 50, 100, 150, 200, 250, 300, 400, 600)
 _RESIDUAL_EDGES = 0.01 * np.sinh(np.linspace(-7, 7, 701))
 
 
-def measure(predictions: dict[str, ak.Array], jets: Table, true: Table, weights: Array) -> dict[str, hist.Hist]:
+def measure(predictions: dict[str, ak.Array], jets: Table, true: Table, weights: Array) -> dict[str, Histogram]:
     histograms = _triplet_histograms(jets, true, weights)
     for name, tops in predictions.items():
         predicted = Table.from_awkward(tops, QUANTITIES)
@@ -27,7 +28,7 @@ def measure(predictions: dict[str, ak.Array], jets: Table, true: Table, weights:
     return histograms
 
 
-def _triplet_histograms(jets: Table, true: Table, weights: Array) -> dict[str, hist.Hist]:
+def _triplet_histograms(jets: Table, true: Table, weights: Array) -> dict[str, Histogram]:
     """The sum of each reconstructable top's own three jets: the best that picking jets can do."""
     rows = np.flatnonzero(true["reconstructable"])
     triplets = cartesian(*(jets[field][true["jets"][rows]].astype(float) for field in FOUR_VECTOR))
@@ -38,10 +39,10 @@ def _triplet_histograms(jets: Table, true: Table, weights: Array) -> dict[str, h
 
 def _histograms(
     name: str, predicted: dict[str, Array], true: Table, rows: Array, weights: Array
-) -> dict[str, hist.Hist]:
+) -> dict[str, Histogram]:
     kind = np.where(true["reconstructable"], 0, np.where(true["hadronic"], 1, 2))[rows]
     filled = partial(histogram, weights[true.event[rows]], (codes("kind", TOP_KINDS), kind))
-    histograms = {}
+    histograms: dict[str, Histogram] = {}
     for quantity in QUANTITIES:
         estimate, truth = predicted[quantity], true[quantity][rows].astype(float)
         difference = wrap(estimate - truth) if quantity == "phi" else estimate - truth

@@ -6,6 +6,7 @@ from typing import Any
 import hist
 
 from hepreco.physics.table import Array
+from hepreco.results.distribution import Histogram
 
 
 def codes(name: str, meanings: Sequence[str]) -> hist.axis.Integer:
@@ -14,7 +15,7 @@ def codes(name: str, meanings: Sequence[str]) -> hist.axis.Integer:
     return hist.axis.Integer(0, len(meanings), name=name, label=label, flow=False)
 
 
-def histogram(weight: Array, *columns: tuple[Any, Array]) -> hist.Hist:
+def histogram(weight: Array, *columns: tuple[Any, Array]) -> Histogram:
     """Each column is an axis with its values."""
     empty = hist.Hist(*(axis for axis, _ in columns), storage=hist.storage.Weight())
     return empty.fill(*(values for _, values in columns), weight=weight)

@@ -12,7 +12,7 @@ from hepreco.processors.scope import Scope
 
 
 class Weights:
-    """Each variation is a fresh product. coffea's `Weights` divides by the nominal factor, which fails where it is 0."""
+    """Each variation is a fresh product. coffea's `Weights` divides by the nominal factor, and so fails at 0."""
 
     def __init__(self, analysis: Analysis, dataset: str) -> None:
         settings = analysis.datasets[dataset]

@@ -1,11 +1,14 @@
 """Quantiles and shares of finely binned, weighted histograms, with their statistical errors."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import hist
 import numpy as np
 
 from hepreco.physics.table import Array
 
+Histogram = hist.Hist[Any]
 MIN_EFFECTIVE_ENTRIES = 10
 
 
@@ -13,6 +16,12 @@ MIN_EFFECTIVE_ENTRIES = 10
 class Measured:
     value: float
     error: float
+
+
+def sums_of(histogram: Histogram, *, flow: bool = True) -> tuple[Array, Array]:
+    """Writable views of the sums of weights and of their squares."""
+    view: Any = histogram.view(flow=flow)
+    return view["value"], view["variance"]
 
 
 def proportion(part: float, part_variance: float, whole: float, whole_variance: float) -> Measured:

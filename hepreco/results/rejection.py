@@ -3,10 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import hist
 import numpy as np
 
-from hepreco.results.distribution import Distribution, Measured, proportion
+from hepreco.results.distribution import Distribution, Histogram, Measured, proportion, sums_of
 from hepreco.tasks.flavour import FLAVOURS
 
 FC_SCAN = (0.0, 0.018, 0.05, 0.1, 0.2, 0.35, 0.5, 0.8)
@@ -24,17 +23,13 @@ class Scores:
     light: Distribution
 
     @classmethod
-    def of(cls, histogram: hist.Hist, rows: Any = slice(None)) -> "Scores":
+    def of(cls, histogram: Histogram, rows: Any = slice(None)) -> "Scores":
         """`rows` picks bins of a middle axis, counted with its underflow bin if it has one."""
-        view = np.asarray(histogram.view(flow=True))
-        view = view[:, None] if view.ndim == 2 else view[:, rows]
-        edges = histogram.axes[-1].edges
-        return cls(
-            *(Distribution(edges, flavour["value"].sum(axis=0), flavour["variance"].sum(axis=0)) for flavour in view)
-        )
+        sumw, sumw2 = (sums if sums.ndim == 2 else sums[:, rows].sum(axis=1) for sums in sums_of(histogram))
+        return cls(*(Distribution(histogram.axes[-1].edges, *flavour) for flavour in zip(sumw, sumw2, strict=True)))
 
     @classmethod
-    def in_pt_range(cls, by_pt: hist.Hist, name: str) -> "Scores":
+    def in_pt_range(cls, by_pt: Histogram, name: str) -> "Scores":
         low, high, _ = PT_RANGES[name]
         lower_edges = np.append(0, by_pt.axes["pt"].edges)
         return cls.of(by_pt, (lower_edges >= low) & (lower_edges < high))
@@ -51,25 +46,24 @@ class Scores:
         return distribution.share_above(threshold) if distribution.is_measurable else None
 
     def rejection(self, flavour: str, threshold: float) -> Measured | None:
-        """None where so few jets pass that it is uncertain by its own size."""
+        """None where so few jets pass that it is uncertain by half its size."""
         passing = self.efficiency(flavour, threshold)
-        if passing is None or passing.value <= passing.error:
+        if passing is None or passing.value <= 2 * passing.error:
             return None
         return Measured(1 / passing.value, passing.error / passing.value**2)
 
 
-def taggers_of(histograms: dict[str, hist.Hist]) -> list[str]:
+def taggers_of(histograms: dict[str, Histogram]) -> list[str]:
     return list(dict.fromkeys(key.partition("/")[0] for key in histograms))
 
 
-def vertexing(vertices: hist.Hist, rows: Any = slice(None)) -> dict[str, Measured | None]:
-    view = np.asarray(vertices.view(flow=True))[:, rows]
-    true, found, predicted, genuine = zip(view["value"].sum(axis=1), view["variance"].sum(axis=1), strict=True)
+def vertexing(vertices: Histogram, rows: Any = slice(None)) -> dict[str, Measured | None]:
+    true, found, predicted, genuine = zip(*(sums[:, rows].sum(axis=1) for sums in sums_of(vertices)), strict=True)
     pairs = {"efficiency": (found, true), "purity": (genuine, predicted)}
     return {name: proportion(*part, *whole) if whole[0] > 0 else None for name, (part, whole) in pairs.items()}
 
 
-def tagging_summary(histograms: dict[str, hist.Hist], tagger: str, working_points: dict[Any, float]) -> dict[str, Any]:
+def tagging_summary(histograms: dict[str, Histogram], tagger: str, working_points: dict[Any, float]) -> dict[str, Any]:
     def plain(measured: Measured | None) -> dict[str, float] | None:
         return None if measured is None else asdict(measured)
 

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import hist
 import numpy as np
 
-from hepreco.results.distribution import Distribution, Measured
+from hepreco.results.distribution import Distribution, Histogram, Measured, sums_of
 
 QUANTITIES = ("pt", "rapidity", "phi", "mass")
 TRIPLETS = "truth_triplets"
@@ -19,10 +18,9 @@ CATEGORIES = {
 }
 
 
-def distribution_of(histogram: hist.Hist, kinds: list[int], pt_bin: int | None = None) -> Distribution:
-    view = np.asarray(histogram.view(flow=True))[kinds]
-    view = view if pt_bin is None else view[:, pt_bin + 1]
-    return Distribution(histogram.axes[-1].edges, view["value"].sum(axis=0), view["variance"].sum(axis=0))
+def distribution_of(histogram: Histogram, kinds: list[int], pt_bin: int | None = None) -> Distribution:
+    index = kinds if pt_bin is None else (kinds, pt_bin + 1)
+    return Distribution(histogram.axes[-1].edges, *(sums[index].sum(axis=0) for sums in sums_of(histogram)))
 
 
 def resolution(log10_errors: Distribution) -> Measured:
@@ -39,7 +37,7 @@ def width(residuals: Distribution, quantity: str) -> Measured:
     return Measured((residuals.quantile(0.84) - residuals.quantile(0.16)) / 2 / centre, error / 2 / centre)
 
 
-def methods_of(histograms: dict[str, hist.Hist]) -> list[str]:
+def methods_of(histograms: dict[str, Histogram]) -> list[str]:
     """The models, then the truth triplets."""
     return sorted({key.partition("/")[0] for key in histograms}, key=lambda name: (name == TRIPLETS, name))
 
@@ -53,7 +51,7 @@ class Row:
     width: dict[str, Measured]
 
 
-def resolution_table(histograms: dict[str, hist.Hist]) -> dict[str, dict[str, Row]]:
+def resolution_table(histograms: dict[str, Histogram]) -> dict[str, dict[str, Row]]:
     """For each method, the categories that have enough tops."""
     table: dict[str, dict[str, Row]] = {}
     for method in methods_of(histograms):

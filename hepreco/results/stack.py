@@ -7,6 +7,7 @@ import hist
 import numpy as np
 
 from hepreco.physics.table import Array
+from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.stored import NOMINAL, DatasetResult, Results
 
 
@@ -14,12 +15,12 @@ from hepreco.results.stored import NOMINAL, DatasetResult, Results
 class Stack:
     """The first and last bins include what fell outside."""
 
-    processes: dict[str, dict[str, hist.Hist]]
+    processes: dict[str, dict[str, Histogram]]
     """Each group, under the nominal and each variation that any group has."""
-    data: hist.Hist | None
+    data: Histogram | None
     """None if there is none, or the region is blinded."""
 
-    def total(self, variation: str = NOMINAL) -> hist.Hist:
+    def total(self, variation: str = NOMINAL) -> Histogram:
         return _added(variations[variation] for variations in self.processes.values())
 
     def systematic_errors(self) -> tuple[Array, Array]:
@@ -40,14 +41,14 @@ class Stack:
 def stack_of(results: Results, region: str, observable: str | None = None) -> Stack:
     """Without an observable, the region's yield as a single bin."""
 
-    def source(dataset: DatasetResult) -> hist.Hist:
+    def source(dataset: DatasetResult) -> Histogram:
         return dataset.yields if observable is None else dataset.histograms[observable]
 
     alternatives = {(d.alternative.to, d.alternative.variation): d for d in results.datasets.values() if d.alternative}
     stored = [name for dataset in results.datasets.values() for name in dataset.yields.axes["variation"]]
     variations = dict.fromkeys([*stored, *(variation for _, variation in alternatives)])
 
-    def varied(name: str, variation: str) -> hist.Hist:
+    def varied(name: str, variation: str) -> Histogram:
         histogram = source(alternatives.get((name, variation), results.datasets[name]))
         return _folded(histogram, region, variation if variation in list(histogram.axes["variation"]) else NOMINAL)
 
@@ -59,18 +60,16 @@ def stack_of(results: Results, region: str, observable: str | None = None) -> St
     return Stack(processes, _added(_folded(source(d), region, NOMINAL) for d in results.data) if shown else None)
 
 
-def _added(histograms: Iterable[hist.Hist]) -> hist.Hist:
+def _added(histograms: Iterable[Histogram]) -> Histogram:
     first, *others = histograms
     return sum(others, first)
 
 
-def _folded(histogram: hist.Hist, region: str, variation: str) -> hist.Hist:
+def _folded(histogram: Histogram, region: str, variation: str) -> Histogram:
     place = histogram.axes["region"].index(region), histogram.axes["variation"].index(variation)
     folded = hist.Hist(histogram.axes["x"], storage=hist.storage.Weight())
-    for name in ("value", "variance"):
-        with_flow = np.asarray(histogram.view(flow=True)[name])[place]
-        inside = np.asarray(folded.view()[name])
-        inside[:] = with_flow[1:-1]
-        inside[0] += with_flow[0]
-        inside[-1] += with_flow[-1]
+    for inside, sums in zip(sums_of(folded, flow=False), sums_of(histogram), strict=True):
+        inside[:] = sums[place][1:-1]
+        inside[0] += sums[place][0]
+        inside[-1] += sums[place][-1]
     return folded

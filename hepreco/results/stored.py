@@ -9,6 +9,7 @@ import pydantic
 import uhi.io.json
 
 from hepreco.errors import HeprecoError, one_line
+from hepreco.results.distribution import Histogram
 from hepreco.settings import Settings, check_format_version, validate
 
 FORMAT_VERSION = 1
@@ -69,12 +70,12 @@ class DatasetResult(Settings):
     counts: dict[str, int]
     cutflow: dict[str, Step]
     lost: list[Loss]
-    yields: hist.Hist
-    histograms: dict[str, hist.Hist]
+    yields: Histogram
+    histograms: dict[str, Histogram]
     """Each observable, with the axes region, variation and x."""
-    top_performance: dict[str, hist.Hist]
+    top_performance: dict[str, Histogram]
     """Predictions against truth, as method/quantity/histogram."""
-    tagger_performance: dict[str, hist.Hist]
+    tagger_performance: dict[str, Histogram]
     """As tagger/histogram."""
     example_jets: dict[str, dict[str, Any]]
 
@@ -125,9 +126,9 @@ class Results(Settings):
                 groups.setdefault(dataset.group, []).append(name)
         return groups
 
-    def by_group(self, kind: Literal["top_performance", "tagger_performance"]) -> dict[str, dict[str, hist.Hist]]:
+    def by_group(self, kind: Literal["top_performance", "tagger_performance"]) -> dict[str, dict[str, Histogram]]:
         """The comparisons with truth of each process that has any, summed over its datasets."""
-        summed: dict[str, dict[str, hist.Hist]] = {}
+        summed: dict[str, dict[str, Histogram]] = {}
         for group, names in self.groups.items():
             for name in names:
                 for key, histogram in getattr(self.datasets[name], kind).items():

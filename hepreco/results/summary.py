@@ -5,8 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-import hist
-
+from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.rejection import taggers_of, tagging_summary
 from hepreco.results.resolution import resolution_table
 from hepreco.results.stack import stack_of
@@ -43,8 +42,8 @@ def summarise(results: Results) -> dict[str, Any]:
 
 
 def _yields(results: Results, region: str) -> dict[str, Any]:
-    def measured(histogram: hist.Hist) -> dict[str, float]:
-        return {"value": float(histogram.values()[0]), "error": math.sqrt(histogram.view()["variance"][0])}
+    def measured(histogram: Histogram) -> dict[str, float]:
+        return {"value": float(histogram.values()[0]), "error": math.sqrt(sums_of(histogram)[1].sum())}
 
     stack = stack_of(results, region)
     total = None

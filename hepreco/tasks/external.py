@@ -40,21 +40,22 @@ class External:
         for variable in self.variables:
             if variable not in columns:
                 raise HeprecoError(f"{self.name}: needs the variable '{variable}'{did_you_mean(variable, columns)}")
-        examples, lists = {}, None
+        examples, lists = {}, {}
         for variable, depth in self._depths().items():
-            array, counts = ak.Array(columns[variable]), []
+            array = ak.Array(columns[variable])
             if array.ndim <= depth:
                 raise HeprecoError(f"{self.name}: '{variable}' needs {depth} level(s) of lists in each example")
+            lists[variable] = [np.array([len(array)])]
             while array.ndim > depth + 1:
-                counts.append(flat(ak.num(array, axis=1)))
+                lists[variable].append(flat(ak.num(array, axis=1)))
                 array = ak.flatten(array, axis=1)
-            lists = [*counts, np.array([len(array)])] if lists is None else lists
-            if len(lists) != len(counts) + 1 or not all(map(np.array_equal, lists, [*counts, [len(array)]])):
-                raise HeprecoError(f"{self.name}: '{variable}' is not of the same events and objects as the others")
             examples[variable] = array
-        assert lists is not None
-        result = ak.zip(self._evaluate(network, examples, int(lists[-1][0])), depth_limit=1)
-        for lengths in reversed(lists[:-1]):
+        first = lists[self.variables[0]]
+        for variable, counts in lists.items():
+            if len(counts) != len(first) or not all(map(np.array_equal, counts, first)):
+                raise HeprecoError(f"{self.name}: '{variable}' is not of the same events and objects as the others")
+        result = ak.zip(self._evaluate(network, examples, int(first[-1].sum())), depth_limit=1)
+        for lengths in reversed(first[1:]):
             result = ak.unflatten(result, lengths)
         return result
 
@@ -132,9 +133,9 @@ class Salt(External):
         fields = {}
         for index, name in enumerate(self.outputs):
             parts = [result[index] for result in results]
-            values = np.concatenate([part.ravel() for part in parts]) if parts else np.zeros(0, np.float32)
+            joined = np.concatenate([part.ravel() for part in parts]) if parts else np.zeros(0, np.float32)
             is_scalar = all(part.ndim == 0 for part in parts)
-            fields[name] = ak.Array(values) if is_scalar else ak.unflatten(values, [part.size for part in parts])
+            fields[name] = ak.Array(joined) if is_scalar else ak.unflatten(joined, [part.size for part in parts])
         return fields
 
 

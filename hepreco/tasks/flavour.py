@@ -11,7 +11,7 @@ from hepreco.batching import Network, rows_of, run_batches
 from hepreco.errors import HeprecoError, did_you_mean
 from hepreco.physics.selection import Selection
 from hepreco.physics.table import Array, Table, offsets_of
-from hepreco.physics.tracks import VARIABLES, TrackCuts, track_branches, tracks_of
+from hepreco.physics.tracks import TRUTH, VARIABLES, TrackCuts, TrackLabel, track_branches, tracks_of
 from hepreco.physics.vertices import connected_components
 from hepreco.tasks.card import Card
 
@@ -84,6 +84,8 @@ class FlavourCard(Card):
     working_points: dict[int, float]
     """The cut on D_b for each b efficiency, in percent, on the validation jets below 250 GeV."""
     track_outputs: bool
+    track_labels: tuple[TrackLabel, ...] = TRUTH
+    """Those of the track outputs that the training had labels for."""
 
     @property
     def needs(self) -> str:
@@ -93,7 +95,7 @@ class FlavourCard(Card):
         return track_branches(self.track_variables) | {"Jet_hadronFlavour"}
 
     def apply(self, network: Network, events: ak.Array, selection: Selection, *, tracks: bool = False) -> ak.Array:
-        """Aligned with `events.Jet`. With `tracks`, also each jet's tracks, as `index` in PFCands, `origin` and `vertex`."""
+        """Aligned with `events.Jet`. `tracks` adds each jet's tracks: `index` in PFCands, `origin`, `vertex`."""
         jets = Jets.of(events, selection, self.track_cuts, self.track_variables)
         return self.aligned(jets, *self.tag(network, jets, tracks=tracks))
 
@@ -127,7 +129,10 @@ class FlavourCard(Card):
         }
         if not tracks:
             return scores, None
-        columns = {"index": jets.tracks["index"], "origin": origin[jets.track_rows], "vertex": vertex[jets.track_rows]}
+        predicted = {"origin": origin, "vertex": vertex}
+        columns = {"index": jets.tracks["index"]} | {
+            name: predicted[name][jets.track_rows] for name in self.track_labels
+        }
         return scores, Table(jets.tracks.offsets, columns)
 
     @staticmethod

@@ -60,7 +60,7 @@ def features(objects: Objects) -> Table:
     """
     if objects.met is None:
         raise HeprecoError("a top model needs the missing momentum: Objects(jets=..., met=events.MET)")
-    jets = ak.drop_none(objects.jets, axis=1) if objects.jets.layout.content.is_option else objects.jets
+    jets = objects.jets
     tagged = flat(jets["btag"]) if "btag" in jets.fields else choices.btagged(jets)
     if tagged.dtype != bool:
         raise HeprecoError("the jets' field btag must be True or False, not a score")

@@ -13,7 +13,7 @@ from hepreco.nn.likelihood import Likelihood
 from hepreco.nn.tagger import Tagger, tagger_loss
 from hepreco.physics.collections import flat, require
 from hepreco.physics.table import Array
-from hepreco.physics.tracks import Origin, track_branches
+from hepreco.physics.tracks import ORIGINS, TRUTH, track_branches
 from hepreco.tasks.flavour import FLAVOURS, JET_FEATURES, WORKING_POINTS, FlavourCard, Jets, discriminant, flavour_index
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.settings import FlavourTraining
@@ -38,11 +38,14 @@ class FlavourRecipe:
         settings = self.settings
         jets = Jets.of(events, settings.selection, settings.track_cuts, settings.track_variables, truth=True)
         features, tracks = jets.features(settings.track_variables), jets.tracks
-        labels = {"origin": np.full(features.n_rows, -1, np.int8), "vertex": np.full(features.n_rows, -2, np.int32)}
+        labels: dict[str, Array] = {
+            "origin": np.full(features.n_rows, -1, np.int8),
+            "vertex": np.full(features.n_rows, -2, np.int32),
+        }
         if self.track_outputs and not labels.keys() & tracks.columns.keys():
             raise HeprecoError("the branches PFCands_origin and PFCands_vertex are missing; set 'track_outputs: false'")
-        if "origin" in tracks.columns and not np.isin(tracks["origin"], [-1, *Origin]).all():
-            raise HeprecoError(f"PFCands_origin must be from 0 to {max(Origin)}, or -1 where it is not known")
+        if "origin" in tracks.columns and not np.isin(tracks["origin"], range(-1, len(ORIGINS))).all():
+            raise HeprecoError(f"PFCands_origin must be from 0 to {len(ORIGINS) - 1}, or -1 where it is not known")
         for name in labels.keys() & tracks.columns.keys():
             labels[name][jets.track_rows] = np.maximum(tracks[name], -1)
         flavour = flavour_index(flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"]))[jets.chosen]
@@ -73,7 +76,9 @@ class FlavourRecipe:
         return batch | {"objects": objects}
 
     def loss(self, network: Tagger, batch: dict[str, Tensor]) -> Tensor:
-        return tagger_loss(network.logits(batch["objects"]), batch)
+        """Validation judges the flavour alone, which can already overfit while the heads for tracks still gain."""
+        logits = network.logits(batch["objects"])
+        return tagger_loss(logits if network.training else logits[:1], batch)
 
     def inputs(self, objects: Array) -> dict[str, Array]:
         return {"objects": objects} | ({"detailed": np.arange(len(objects))[::2].copy()} if self.track_outputs else {})
@@ -99,6 +104,7 @@ class FlavourRecipe:
             fb=settings.fb,
             working_points={percent: float(np.quantile(db, 1 - percent / 100)) for percent in WORKING_POINTS},
             track_outputs=self.track_outputs,
+            track_labels=tuple(name for name in TRUTH if examples.objects[name].max() >= 0),
         )
 
 
@@ -109,4 +115,4 @@ def _balancing_weights(flavour: Array, pt: Array, eta: Array) -> Array:
     counts = np.zeros((cell.max() + 1, len(FLAVOURS)))
     np.add.at(counts, (cell, flavour), 1)
     weights: Array = np.minimum(counts.mean(axis=1)[cell] / counts[cell, flavour], _MAX_WEIGHT)
-    return (weights / weights.mean()).astype(np.float32)
+    return np.asarray(weights / weights.mean(), np.float32)

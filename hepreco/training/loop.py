@@ -1,5 +1,6 @@
 """The training loop, with checkpoints."""
 
+import copy
 import pickle
 import time
 from collections.abc import Callable
@@ -53,22 +54,24 @@ def fit(
     checkpoint: Checkpoint,
     log: Callable[[str], None],
 ) -> list[float]:
-    """Train in place, on the network's device, and return the validation loss after each epoch.
+    """Train in place, on the network's device, and return each epoch's validation loss. The best epoch is kept.
 
     All randomness follows from the seed and the step, so a resumed training ends where an unbroken one would.
     """
     optimisers = _optimisers(network, settings)
-    step, history = 0, []
+    step, history, best = 0, [], {}
     if state := checkpoint.load():
         network.load_state_dict(state["network"])
         for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
-        step, history = state["step"], state["history"]
+        step, history = state["step"], state["history"], state["best"]
         log(f"Resuming from {checkpoint.path}, after step {step}.")
 
     def save() -> float:
         saved = [optimiser.state_dict() for optimiser in optimisers]
-        checkpoint.save({"network": network.state_dict(), "optimisers": saved, "step": step, "history": history})
+        checkpoint.save(
+            {"network": network.state_dict(), "optimisers": saved, "step": step, "history": history, "best": best}
+        )
         return time.monotonic()
 
     saved_at = time.monotonic()
@@ -99,8 +102,12 @@ def fit(
         rate = sum(map(len, remaining)) / (time.monotonic() - started)
         history.append(_validation_loss(network.eval(), recipe, data, settings.batch_size))
         network.train()
+        if history[-1] == min(history):
+            best = copy.deepcopy(network.state_dict())
         saved_at = save()
         log(f"Epoch {epoch + 1} of {settings.epochs}: validation loss {history[-1]:.4f}, {rate:.0f} examples a second")
+    network.load_state_dict(best)
+    log(f"Kept the weights of epoch {np.argmin(history) + 1}.")
     return history
 
 

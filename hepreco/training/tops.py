@@ -33,7 +33,7 @@ class TopRecipe:
         return CovariantParticleTransformer(self.settings.network, self.settings.tops)
 
     def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
-        """Mirror images in phi and in rapidity: symmetries of the collisions that the network does not have built in."""
+        """Mirror images in phi and in rapidity: symmetries that the network does not have built in."""
         mirrored = {name: batch[name].copy() for name in ("objects", "tops")}
         signs = rng.choice(np.array([-1, 1], np.float32), (len(batch["tops"]), 1, 2))
         for vectors in mirrored.values():

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import SAMPLE, nanoevents
+from hypothesis import settings
+
+import hepreco
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public CMS, LHE and jet files; see data/README.md."""
+    if "HEPRECO_TEST_DATA" not in os.environ:
+        pytest.skip("HEPRECO_TEST_DATA does not name the folder of test files")
+    return Path(os.environ["HEPRECO_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def events():
+    return nanoevents(SAMPLE)
+
+
+@pytest.fixture(scope="session")
+def cpt():
+    return hepreco.Model.load("cpt")
+
+
+@pytest.fixture(scope="session")
+def tracks_file(tmp_path_factory):
+    from hepreco.generate.sample import Generation, generate
+
+    path = tmp_path_factory.mktemp("tracks") / "tracks.root"
+    generate("tt", 1500, path, seed=901, settings=Generation(tracks=True))
+    return path

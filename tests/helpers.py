@@ -1,0 +1,96 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import uproot
+import yaml
+from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
+
+import hepreco
+
+ROOT = Path(__file__).parents[1]
+SAMPLE = Path(hepreco.__file__).with_name("samples") / "tt.root"
+OTHER_SAMPLE = SAMPLE.with_name("pseudo_data.root")
+HEPRECO = [sys.executable, "-m", "hepreco"]
+NanoAODSchema.warn_missing_crossrefs = False
+
+
+def nanoevents(path, **options):
+    return NanoEventsFactory.from_root({str(path): "Events"}, schemaclass=NanoAODSchema, **options).events()
+
+
+def branches(path=SAMPLE, start=0, stop=None):
+    """Flat names to arrays, without the counters."""
+    with uproot.open(path) as file:
+        stored = file["Events"].arrays(entry_start=start, entry_stop=stop, how=dict)
+    return {name: array for name, array in stored.items() if not name.startswith("n")}
+
+
+def without_truth(columns):
+    return {name: array for name, array in columns.items() if not name.lower().startswith("gen")}
+
+
+def write(path, columns, runs=None, tree="Events", basket=None):
+    grouped = {}
+    for name, array in columns.items():
+        array = ak.Array(array)
+        if array.ndim == 2 and "_" in name:
+            grouped.setdefault(name.partition("_")[0], {})[name.partition("_")[2]] = array
+        else:
+            grouped[name] = array
+    grouped = {name: ak.zip(value) if isinstance(value, dict) else value for name, value in grouped.items()}
+    n = len(next(iter(grouped.values())))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with uproot.recreate(path) as file:
+        file.mktree(tree, {name: array.type.content for name, array in grouped.items()})
+        for start in range(0, n, basket or n or 1):
+            file[tree].extend({name: array[start : start + (basket or n)] for name, array in grouped.items()})
+        if runs:
+            file.mktree("Runs", {name: np.array([value]) for name, value in runs.items()})
+    return str(path)
+
+
+def analysis_file(folder, **settings):
+    path = folder / "analysis.yaml"
+    path.write_text(yaml.safe_dump(settings, sort_keys=False))
+    return path
+
+
+def run(folder, *, options=None, **settings):
+    """An analysis through its YAML file, by default in one process with no model and no plots."""
+    path = analysis_file(folder, **{"models": []} | settings)
+    return hepreco.run(path, folder / "out", **{"workers": 1, "plots": False} | (options or {}))
+
+
+def command(*arguments):
+    return subprocess.run([*HEPRECO, *map(str, arguments)], capture_output=True, text=True)
+
+
+def yield_of(results, dataset, region="selected", variation="nominal"):
+    return results.datasets[dataset].yields[region, variation, :].sum(flow=True).value
+
+
+def assert_same_results(a, b):
+    assert list(a.datasets) == list(b.datasets)
+    for one, other in zip(a.datasets.values(), b.datasets.values(), strict=True):
+        assert one.counts == other.counts
+        assert one.example_jets == other.example_jets
+        for kind in ("histograms", "top_performance", "tagger_performance"):
+            assert getattr(one, kind).keys() == getattr(other, kind).keys()
+            for name, histogram in getattr(one, kind).items():
+                for field in ("value", "variance"):
+                    found, expected = (h.view(flow=True)[field] for h in (histogram, getattr(other, kind)[name]))
+                    np.testing.assert_allclose(found, expected, atol=1e-11 * np.abs(expected).max(), err_msg=name)
+
+
+def damaged(path):
+    """Whole, but for one of its three baskets of Jet_pt."""
+    write(path, branches(), basket=1000)
+    with uproot.open(path) as file:
+        branch = file["Events/Jet_pt"]
+        place = branch.member("fBasketSeek")[1] + branch.member("fBasketBytes")[1] // 2
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(b"\xff" * 200)

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import torch
+from helpers import OTHER_SAMPLE, SAMPLE, branches, command, without_truth, write
+
+import hepreco
+from hepreco.nn import cpt, tagger
+from hepreco.nn.top_loss import top_loss
+from hepreco.training import export, job, loop
+from hepreco.training.data import load_dataset
+from hepreco.training.settings import TopTraining
+from hepreco.training.tops import TopRecipe
+
+TINY = {"width": 16, "heads": 2, "hidden": 16, "pair_width": 4, "encoder_layers": 1, "decoder_layers": 1}
+
+
+def test_files_to_a_working_model(tmp_path, events):
+    (tmp_path / "settings.yaml").write_text(f"network: {TINY}\nbatch_size: 64\nselection: {{jets: {{min_pt: 30}}}}")
+    done = command("train", SAMPLE, "-o", tmp_path / "m.onnx", "--epochs", 3, "--settings", tmp_path / "settings.yaml")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "settings.yaml"]
+    assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
+    model = hepreco.Model.load(tmp_path / "m.onnx")
+    first, _, last = model.card.provenance["validation_loss"]
+    assert last < first
+    own = hepreco.Selection(jets={"min_pt": 30})
+    assert model(events).tolist() == model.predict(own(events)).tolist()
+    # A run also gives the model the jets that it was trained with.
+    analysis = hepreco.Analysis(
+        datasets={"tt": {"files": str(SAMPLE)}}, models=str(tmp_path / "m.onnx"), friend_trees=True
+    )
+    hepreco.run(analysis, tmp_path / "out", plots=False)
+    friends = hepreco.read(tmp_path / "out/friends/tt/tt.root", hepreco.Layout(tree="Friends"))
+    assert friends.m.pt[0].tolist() == pytest.approx(model(events).pt[0].tolist())
+
+
+def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "export", lambda *_: None)
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    settings = TopTraining(network=TINY, epochs=2)
+    unbroken = job.train([OTHER_SAMPLE], tmp_path / "a.onnx", settings)
+    update, steps = loop._update, iter(range(99))
+
+    def interrupted(*arguments):
+        if next(steps) == 15:
+            raise KeyboardInterrupt
+        update(*arguments)
+
+    monkeypatch.setattr(loop, "_update", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        job.train([OTHER_SAMPLE], tmp_path / "b.onnx", settings)
+    with pytest.raises(hepreco.HeprecoError, match="other settings or files"):
+        job.train([SAMPLE], tmp_path / "b.onnx", settings)
+    log = []
+    resumed = job.train([OTHER_SAMPLE], tmp_path / "b.onnx", settings, log=log.append)
+    assert any("after step 15" in line for line in log)
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+def test_export_fails_if_onnxruntime_and_torch_disagree(tmp_path):
+    class Unfaithful(torch.nn.Module):
+        def forward(self, objects):
+            return objects.sum(1, keepdim=True) + torch.compiler.is_exporting()
+
+    card = TopRecipe(TopTraining()).card(None, None, {})
+    with pytest.raises(hepreco.HeprecoError, match="differ by"):
+        export.export(
+            Unfaithful().eval(), card, lambda x: {"objects": x}, [np.ones((2, 3, 5), np.float32)], tmp_path / "m.onnx"
+        )
+    assert not list(tmp_path.iterdir())
+
+
+def test_copies_of_an_event_stay_on_one_side(tmp_path):
+    recipe = TopRecipe(TopTraining())
+    reversed_copy = write(tmp_path / "a.root", {name: column[::-1] for name, column in branches().items()})
+    data = load_dataset(
+        [str(SAMPLE), reversed_copy],
+        hepreco.Layout(),
+        hepreco.Selection().branches() | recipe.branches,
+        recipe.examples,
+        0.2,
+    )
+    sides = [
+        {tops.tobytes() for tops in data.examples.targets["tops"][side]} for side in (data.training, data.validation)
+    ]
+    assert not sides[0] & sides[1]
+    assert len(data.validation) / len(data.examples) == pytest.approx(0.2, abs=0.03)
+
+
+def test_the_loss_ignores_the_order_of_the_tops():
+    torch.manual_seed(0)
+    stages, true = [100 * torch.randn(8, 4, 4) for _ in range(2)], 100 * torch.randn(8, 4, 4)
+    logits, owners, order = torch.randn(8, 6, 5), (torch.rand(8, 6, 4) < 0.2).float(), [2, 0, 3, 1]
+    loss = top_loss(stages, logits, true, owners)
+    torch.testing.assert_close(top_loss(stages, logits, true[:, order], owners[..., order]), loss)
+    assert top_loss([true[:, order]] * 2, logits, true, owners) < loss
+
+
+def test_presets_have_the_published_sizes():
+    def millions(network):
+        return sum(parameter.numel() for parameter in network.parameters()) / 1e6
+
+    published = cpt.CovariantParticleTransformer(cpt.PRESETS["published"], 2)
+    assert (len(published.attention), len(published.decoder)) == (6, 6)
+    assert millions(published) == pytest.approx(12, rel=0.3)
+    for name, size in (("gn1-paper", 0.8), ("gn2-paper", 1.5)):
+        network = tagger.Tagger(tagger.PRESETS[name], [], np.ones((9, 24), np.float32), track_outputs=True)
+        assert millions(network) == pytest.approx(size, rel=0.15)
+
+
+def test_files_that_cannot_be_learned_from(tmp_path):
+    with pytest.raises(hepreco.HeprecoError, match=r"a\.root: the branch GenPart_pt is missing"):
+        job.train([write(tmp_path / "a.root", without_truth(branches(stop=9)))], tmp_path / "m.onnx", TopTraining())
+    with pytest.raises(hepreco.HeprecoError, match="only 0 examples"):
+        job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(tops=4))
+    with pytest.raises(hepreco.HeprecoError, match="device"):
+        job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(), device="abacus")
