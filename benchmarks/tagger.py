@@ -39,7 +39,7 @@ def main(path):
     card = gn2.card
 
     def read():
-        with EventFile(path) as file:
+        with EventFile.open(path) as file:
             return file.events(gn2.selection.branches() | card.branches(), stop=EVENTS)
 
     features = Jets.of(read(), gn2.selection, card.track_cuts, card.track_variables).features(card.track_variables)

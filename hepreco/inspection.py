@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import yaml
 
 from hepreco.model import Model, shipped_names
-from hepreco.processors.executors import Local
+from hepreco.processors.executors import executor_for
 from hepreco.processors.filesets import analysis_of
 from hepreco.processors.runner import Run
 from hepreco.tasks.card import Card
@@ -32,8 +32,9 @@ def _model(model: Model) -> Iterator[str]:
 
 
 def _inputs(inputs: Sequence[str]) -> Iterator[str]:
-    run = Run(analysis_of(inputs), Local())
-    run.rehearse()
+    with executor_for(None, None) as executor:
+        run = Run(analysis_of(inputs), executor)
+        run.rehearse()
     plan, selection = run.plan, run.plan.analysis.selection
     for name, files in plan.files.items():
         stored = frozenset.intersection(*(file.branches for file in files))

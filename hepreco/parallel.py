@@ -5,9 +5,9 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import BrokenExecutor, Executor, Future
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import loky
 
@@ -17,18 +17,31 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 
-def process_map(function: Callable[[Item], Output], items: Iterable[Item], workers: int) -> Iterator[Output]:
-    if workers == 1:
-        yield from map(function, items)
-        return
-    # Unlike the standard library's pool, loky's neither forks nor asks scripts for a `__main__` guard.
-    pool = loky.ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),))
-    try:
-        yield from ordered_map(pool, function, items, 3 * workers)
-    except BrokenExecutor:
-        raise HeprecoError("a worker process died, perhaps for lack of memory") from None
-    finally:
-        pool.shutdown(kill_workers=True)
+class Processes:
+    """Use it in a `with` block. The processes start when work first needs them, and then serve all further maps."""
+
+    def __init__(self, workers: int, worth_starting: int = 2) -> None:
+        self._workers, self._worth_starting = workers, worth_starting
+        self._pool: loky.ProcessPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+
+    def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+        is_little = isinstance(items, Sized) and len(items) < self._worth_starting
+        if self._workers == 1 or (is_little and not self._pool):
+            yield from map(function, items)
+            return
+        # Unlike the standard library's pool, loky's neither forks nor asks scripts for a `__main__` guard.
+        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, initializer=_serve, initargs=(os.getpid(),))
+        try:
+            yield from ordered_map(self._pool, function, items, 3 * self._workers)
+        except BrokenExecutor:
+            raise HeprecoError("a worker process died, perhaps for lack of memory") from None
 
 
 def ordered_map(

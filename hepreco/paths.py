@@ -28,14 +28,15 @@ def expand(entries: Iterable[str]) -> list[str]:
 
 
 def _files_in(folder: Path) -> list[str]:
-    """At any depth, except hidden ones and those in results folders, whose ROOT files hold no input events."""
-    results = {path.parent for path in folder.rglob("results.json")} - {folder}
+    """At any depth, except hidden ones and what a run wrote, which holds no input events."""
+    results = [path.parent for path in folder.rglob("results.json")]
+    written = {parent / name for parent in results for name in ("templates.root", "friends")}
     files = [
         str(path)
         for path in sorted(folder.rglob("*"))
         if path.suffix in (".root", ".parquet")
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and results.isdisjoint(path.parents)
+        and written.isdisjoint([path, *path.parents])
     ]
     if not files:
         raise HeprecoError(f"{folder}: the folder has no .root or .parquet file")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -65,26 +65,28 @@ class Layout(Settings):
 
 
 class EventFile:
-    """An open file of events. Use it in a `with` block, which also puts the file's name on errors."""
+    """An open file of events. In a `with EventFile.open(...)` block, errors gain the file's name."""
 
     def __init__(self, path: str | Path, layout: Layout | None = None) -> None:
         self.path, self.layout = str(path), layout or Layout()
-        self._resources = ExitStack()
-        try:
+        with self.naming_errors(), ExitStack() as resources:
             with self._reading():
                 opener = _Parquet if self.path.endswith(".parquet") else _Root
-                self._source = opener(self.path, self.layout.tree, self._resources)
+                self._source = opener(self.path, self.layout.tree, resources)
             self._stored = self.layout.rename(self._source.names)
-        except BaseException as error:
-            self.__exit__(type(error), error, None)
-            raise
+            self.close = resources.pop_all().close
 
-    def __enter__(self) -> "EventFile":
-        return self
+    @classmethod
+    @contextmanager
+    def open(cls, path: str | Path, layout: Layout | None = None) -> Iterator["EventFile"]:
+        with closing(cls(path, layout)) as file, file.naming_errors():
+            yield file
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._resources.close()
-        if isinstance(error, HeprecoError):
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except HeprecoError as error:
             raise type(error)(f"{self.path}: {error}") from None
 
     def __len__(self) -> int:
@@ -138,7 +140,7 @@ class EventFile:
 
 def read(path: str | Path, layout: Layout | None = None, *, start: int = 0, stop: int | None = None) -> ak.Array:
     """All branches of a file as events, under NanoAOD's names and in GeV."""
-    with EventFile(path, layout) as file:
+    with EventFile.open(path, layout) as file:
         collections = {name.partition("_")[0] for name in file.branches if "_" in name}
         counters = {name for name in file.branches if name[0] == "n" and name[1:].partition("_")[0] in collections}
         return file.events(file.branches - counters, start, stop)
@@ -178,7 +180,8 @@ class _Root:
         local = "://" not in path
         if local:
             _check_root_header(path)
-        options = {"handler": uproot.MemmapSource} if local else {}
+        # Not a memory map, which would count all that has been read towards a batch job's memory.
+        options = {"handler": uproot.MultithreadedFileSource, "use_threads": False} if local else {}
         self._file = resources.enter_context(uproot.open({path: None}, array_cache=None, **options))
         if local and self._file.file.fEND > Path(path).stat().st_size:
             raise UnreadableFileError(f"truncated: {Path(path).stat().st_size} of {self._file.file.fEND} bytes")

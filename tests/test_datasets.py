@@ -69,6 +69,12 @@ def test_dimuon_against_drell_yan_by_hand(data, tmp_path):
         assert (count > 0) == (len(certified) > 1)
 
 
+def test_a_golden_json_out_of_order_is_refused(tmp_path):
+    (tmp_path / "golden.json").write_text('{"1": [[50, 60], [1, 9]]}')
+    with pytest.raises(hepreco.HeprecoError, match=r"golden\.json.*run 1 must ascend"):
+        run(tmp_path, golden_json="golden.json", datasets={"d": {"files": str(SAMPLE), "data": True}})
+
+
 def test_three_formats_give_the_same(data, tmp_path):
     first, *others = (
         run(

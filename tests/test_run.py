@@ -194,7 +194,7 @@ def test_folders_and_globs_skip_the_results_inside_them(tmp_path):
     write(tmp_path / "a/1.root", branches(stop=50))
     write(tmp_path / "a/deep/2.root", branches(start=50, stop=120))
     for source in (tmp_path / "a", tmp_path / "a", tmp_path / "a/**/[0-9].root"):
-        assert hepreco.run(source, tmp_path / "a/out", plots=False).datasets["simulation"].counts["events"] == 120
+        assert hepreco.run(source, tmp_path / "a/deep", plots=False).datasets["simulation"].counts["events"] == 120
 
 
 def test_urls_and_awkward_names(tmp_path):

@@ -19,7 +19,7 @@ from hepreco.generate import lhe, pythia
 from hepreco.generate.detector import Detector, simulate, without_detector
 from hepreco.generate.particle_level import Collisions, particle_level
 from hepreco.generate.tracker import Tracker, simulate_tracks
-from hepreco.parallel import process_map
+from hepreco.parallel import Processes
 from hepreco.physics.table import Array, Table
 from hepreco.progress import progress_bar
 from hepreco.settings import Settings
@@ -78,10 +78,11 @@ def generate(
         replacing(output) as scratch,
         scratch.open("w+b") as handle,
         uproot.recreate(handle, compression=uproot.ZSTD(3)) as file,
+        Processes(workers) as processes,
         progress_bar("Generating", n_events) as advance,
     ):
         basket: list[_Block] = []
-        for block in process_map(_make_block, orders, workers):
+        for block in processes.map(_make_block, orders):
             weight = np.asarray(block.branches["genWeight"], float)
             count, sumw, sumw2 = count + len(weight), sumw + weight.sum(), sumw2 + weight @ weight
             cross_section_sum += block.cross_section * len(weight)

@@ -1,10 +1,11 @@
 """Cuts on how an event was recorded: certified luminosity, triggers and MET filters."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
 
 import awkward as ak
+import fsspec
 import numpy as np
-from coffea.lumi_tools import LumiMask
 
 from hepreco.errors import HeprecoError, one_line
 from hepreco.physics.collections import branch, flat
@@ -46,11 +47,21 @@ class DataQuality:
         return cuts
 
 
-def _lumi_mask(path: str) -> LumiMask:
+def _lumi_mask(path: str) -> Callable[[Array, Array], Array]:
+    from coffea.lumi_tools import LumiMask  # compiles for seconds, in every worker
+
     try:
-        return LumiMask(path)
+        with fsspec.open(path) as file:
+            certified = json.load(file)
+        for run, ranges in certified.items():
+            # coffea's mask searches the ranges, and would give wrong answers without a word.
+            ends = [end for first, last in ranges for end in (first - 1, last)]
+            if ends != sorted(ends) or min(ends, default=0) < 0:
+                raise ValueError(f"the ranges of run {run} must ascend from 1 and not overlap")
+        mask: Callable[[Array, Array], Array] = LumiMask(path)
     except (OSError, AttributeError, TypeError, ValueError) as error:
         raise HeprecoError(f"{path}: cannot be read as a golden JSON ({one_line(error)})") from None
+    return mask
 
 
 def _required(events: ak.Array, name: str) -> Array:

@@ -10,22 +10,13 @@ import loky
 from coffea.processor import DaskExecutor
 
 from hepreco.errors import HeprecoError, one_line, require_extra
-from hepreco.parallel import Item, Output, ordered_map, process_map
+from hepreco.parallel import Item, Output, Processes, ordered_map
+from hepreco.processors.open_files import close_last
 
 
 class Executor(Protocol):
     def map(self, function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
         """Outputs in the order of the items, as they become ready."""
-
-
-@dataclass(frozen=True)
-class Local:
-    workers: int | None = None
-
-    def map(self, function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
-        # A process takes seconds to start, and a login node's cores are not all ours.
-        workers = self.workers or min(loky.cpu_count(), 8, 1 + len(items) // 3)
-        return process_map(function, items, max(min(workers, len(items)), 1))
 
 
 @dataclass(frozen=True)
@@ -75,8 +66,17 @@ def _apply(work: tuple[Callable[[Any], Any], _Opaque]) -> list[tuple[int, Any]]:
 @contextmanager
 def executor_for(workers: int | None, scheduler: Any) -> Iterator[Executor]:
     """`scheduler` is None, the address of a Dask scheduler, or a `distributed.Client`."""
+    if scheduler is None:
+        # Unless asked: a login node's cores are not all ours, and a process takes seconds to start.
+        processes = Processes(workers) if workers else Processes(min(loky.cpu_count(), 8), worth_starting=4)
+        try:
+            with processes:
+                yield processes
+        finally:
+            close_last()
+        return
     if not isinstance(scheduler, str):
-        yield Local(workers) if scheduler is None else Cluster(scheduler)
+        yield Cluster(scheduler)
         return
     require_extra("dask", "distributed", "pandas")
     from distributed import Client

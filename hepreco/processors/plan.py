@@ -14,6 +14,7 @@ from hepreco.physics.selection import Selection
 from hepreco.processors.analysis import Analysis, alias
 from hepreco.processors.executors import Executor
 from hepreco.processors.filesets import PLAIN_FILES
+from hepreco.processors.open_files import Opener
 from hepreco.processors.processor import branches_of
 from hepreco.processors.survey import HEAD, Survey, survey
 from hepreco.progress import progress_bar
@@ -38,9 +39,9 @@ class Plan:
         return "pseudo-data" if any(file.simulated for file in self.files[dataset]) else "data"
 
 
-def make_plan(analysis: Analysis, models: dict[str, Model], executor: Executor) -> Plan:
+def make_plan(analysis: Analysis, models: dict[str, Model], executor: Executor, opener: Opener) -> Plan:
     notes: list[str] = []
-    files, lost = _survey_all(analysis, branches_of(analysis, models), executor)
+    files, lost = _survey_all(analysis, branches_of(analysis, models), executor, opener)
     files = {name: list(_without_repeats(surveys, notes)) for name, surveys in files.items()}
     analysis, files, lost = _settle_kinds(analysis, files, lost)
     every = [file for surveys in files.values() for file in surveys]
@@ -52,13 +53,15 @@ def make_plan(analysis: Analysis, models: dict[str, Model], executor: Executor) 
     return plan
 
 
-def _survey_one(wanted: set[str], skip: bool, item: tuple[str, str, Layout]) -> tuple[str, Survey | Loss]:
+def _survey_one(
+    opener: Opener, wanted: set[str], skip: bool, item: tuple[str, str, Layout]
+) -> tuple[str, Survey | Loss]:
     dataset, path, layout = item
-    return dataset, survey(path, layout, wanted, skip)
+    return dataset, survey(opener, path, layout, wanted, skip)
 
 
 def _survey_all(
-    analysis: Analysis, wanted: set[str], executor: Executor
+    analysis: Analysis, wanted: set[str], executor: Executor, opener: Opener
 ) -> tuple[dict[str, list[Survey]], dict[str, list[Loss]]]:
     items = [
         (name, path, analysis.layout_of(name)) for name, d in analysis.datasets.items() for path in expand(d.files)
@@ -66,7 +69,7 @@ def _survey_all(
     files: dict[str, list[Survey]] = {name: [] for name in analysis.datasets}
     lost: dict[str, list[Loss]] = {name: [] for name in analysis.datasets}
     with progress_bar("Checking files", len(items)) as advance:
-        for name, found in executor.map(partial(_survey_one, wanted, analysis.skip_bad_files), items):
+        for name, found in executor.map(partial(_survey_one, opener, wanted, analysis.skip_bad_files), items):
             if isinstance(found, Loss):
                 lost[name].append(found)
             else:

@@ -22,10 +22,11 @@ from hepreco.processors.checkpoint import Checkpoint, fingerprint
 from hepreco.processors.executors import Executor
 from hepreco.processors.inference import load_models
 from hepreco.processors.normalisation import normalised
+from hepreco.processors.open_files import Opener
 from hepreco.processors.plan import Plan, make_plan
 from hepreco.processors.processor import AnalysisProcessor, branches_of
 from hepreco.progress import progress_bar
-from hepreco.reading import EventFile, Layout
+from hepreco.reading import Layout
 from hepreco.results.stored import Results
 
 _REHEARSAL = 16  # events
@@ -49,10 +50,11 @@ class Job:
     layouts: dict[str, Layout]
     branches: set[str]
     skip: bool
+    opener: Opener
 
     def __call__(self, chunk: Chunk) -> dict[str, Any]:
         try:
-            with EventFile(chunk.path, self.layouts[chunk.dataset]) as file:
+            with self.opener(chunk.path, self.layouts[chunk.dataset]) as file:
                 events = file.events(self.branches, chunk.start, chunk.stop)
                 if len(events) != chunk.stop - chunk.start:
                     raise UnreadableFileError("has become shorter since the run began")
@@ -71,13 +73,15 @@ class Run:
     def __init__(self, analysis: Analysis, executor: Executor) -> None:
         self._executor = executor
         self.models: dict[str, Model] = load_models(analysis)
-        self.plan: Plan = make_plan(analysis, self.models, executor)
+        opener = Opener()
+        self.plan: Plan = make_plan(analysis, self.models, executor, opener)
         settled = self.plan.analysis
         self._job = Job(
             processors={name: AnalysisProcessor(settled, name, self.models) for name in settled.datasets},
             layouts={name: settled.layout_of(name) for name in settled.datasets},
             branches=branches_of(settled, self.models),
             skip=settled.skip_bad_files,
+            opener=opener,
         )
 
     def rehearse(self, chunk_size: int = 0) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from hepreco.errors import UnreadableFileError
 from hepreco.physics import choices
 from hepreco.physics.collections import flat
+from hepreco.processors.open_files import Opener
 from hepreco.reading import EventFile, Layout
 from hepreco.results.stored import Loss
 
@@ -37,9 +38,9 @@ class Survey:
         return self.runs.get("genEventCount", 0) > self.n_events
 
 
-def survey(path: str, layout: Layout, wanted: set[str], skip: bool) -> Survey | Loss:
+def survey(opener: Opener, path: str, layout: Layout, wanted: set[str], skip: bool) -> Survey | Loss:
     try:
-        with EventFile(path, layout) as file:
+        with opener(path, layout) as file:
             return _survey(file, wanted)
     except UnreadableFileError as error:
         if not skip:

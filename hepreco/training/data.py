@@ -66,7 +66,7 @@ def load_dataset(
     parts, draws, sources = [], [], []
     with progress_bar("Reading", len(paths)) as advance:
         for path in paths:
-            with EventFile(path, layout) as file:
+            with EventFile.open(path, layout) as file:
                 for numbers, events in _chunks(file, branches):
                     parts.append(make(events))
                     draws.append(keyed_random.uniform(numbers[parts[-1].event]))
