@@ -59,12 +59,14 @@ def fit(
     All randomness follows from the seed and the step, so a resumed training ends where an unbroken one would.
     """
     optimisers = _optimisers(network, settings)
-    step, history, best = 0, [], {}
+    step = 0
+    history: list[float] = []
+    best: dict[str, Any] = {}
     if state := checkpoint.load():
         network.load_state_dict(state["network"])
         for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
-        step, history = state["step"], state["history"], state["best"]
+        step, history, best = state["step"], state["history"], state["best"]
         log(f"Resuming from {checkpoint.path}, after step {step}.")
 
     def save() -> float:
