@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hepreco.results.stored import Results
 
 _PATH = click.Path(path_type=Path)
+_TRAINING_MODULES = ("torch", "onnx", "onnxscript", "sklearn")
 _POSITIVE = click.IntRange(min=1)
 _results_folder = click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The results folder.")
 _output_file = click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True)
@@ -90,11 +91,16 @@ def plot(folder: Path) -> None:
 @commands.command()
 @click.argument("process")
 @click.option("-n", "--events", type=_POSITIVE, help="How many; for an LHE file, by default all.")
-@_output_file
+@click.option("-o", "--output", type=_PATH, required=True, metavar="FILE")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, show_default=True)
 @click.option("--workers", type=_POSITIVE, default=1, show_default=True)
 @click.option("--no-detector", is_flag=True, help="Write particle level.")
 @click.option("--tracks", is_flag=True, help="Also write the jets' tracks, for flavour tagging.")
+@click.option("--hard-process", is_flag=True, help="Also write the event before the shower, to train a filter on.")
+@click.option("--filter", "filter_name", metavar="MODEL", help="Simulate only the events that this filter keeps.")
+@click.option(
+    "--learn-filter", type=_PATH, metavar="YAML", help="Train a filter while generating; -o is then a folder."
+)
 @_settings_file
 def generate(
     process: str,
@@ -103,19 +109,33 @@ def generate(
     seed: int,
     workers: int,
     no_detector: bool,
-    tracks: bool,
+    filter_name: str | None,
+    learn_filter: Path | None,
     settings: Path | None,
+    **switches: bool,
 ) -> None:
     """Make a NanoAOD-like sample with Pythia.
 
-    PROCESS is ttH, tt, tt-dilepton, zprime, multijet, or an LHE file.
+    PROCESS is ttH, tt, tt-dilepton, zprime, multijet, upsilon4s, or an LHE file.
     """
     require_extra("generate", "pythia8mc", "fastjet")
     from hepreco.generate import sample
+    from hepreco.generate.block import Generation
+    from hepreco.model import Model
     from hepreco.settings import load
 
-    generation = load(sample.Generation, settings, _given(tracks=tracks) | ({"detector": None} if no_detector else {}))
-    count = sample.generate(process, events, output, seed=seed, workers=workers, settings=generation)
+    generation = load(Generation, settings, _given(**switches) | ({"detector": None} if no_detector else {}))
+    model = Model.load(filter_name) if filter_name else None
+    options: dict[str, Any] = {"seed": seed, "workers": workers, "settings": generation, "event_filter": model}
+    if learn_filter:
+        require_extra("train", *_TRAINING_MODULES)
+        from hepreco.learning_filter import generate_and_learn
+
+        count = generate_and_learn(process, events, output, learn_filter, log=click.echo, **options)
+    elif output.is_dir():
+        raise HeprecoError(f"{output}: is a folder")
+    else:
+        count = sample.generate(process, events, output, **options)
     click.echo(f"Wrote {count} events to {output}")
 
 
@@ -123,7 +143,7 @@ def generate(
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @_output_file
 @click.option("--epochs", type=_POSITIVE, help="[default: 10]")
-@click.option("--task", type=click.Choice(["tops", "flavour"]), help="[default: tops]")
+@click.option("--task", type=click.Choice(["tops", "flavour", "filter"]), help="[default: tops]")
 @click.option(
     "--network", metavar="PRESET", help="Tops: small, published. Flavour: gn2, gn1, gn2-paper, gn1-paper, deep-sets."
 )
@@ -135,7 +155,7 @@ def train(inputs: tuple[str, ...], output: Path, device: str | None, settings: P
 
     An interrupted training goes on where it stopped when the same command is given again.
     """
-    require_extra("train", "torch", "onnx", "onnxscript")
+    require_extra("train", *_TRAINING_MODULES)
     from hepreco.training import job
     from hepreco.training.settings import load_training
 
@@ -168,7 +188,7 @@ def _show(results: "Results", folder: Path) -> None:
 
     summary = summarise(results)
     tables = tables_of(summary, results.data_label)
-    for name in ("yields", "resolution", "rejection"):
+    for name in ("yields", "resolution", "rejection", "speedup"):
         if name in tables:
             click.echo(f"\n{tables[name].to_text()}")
     counts = {
@@ -177,5 +197,12 @@ def _show(results: "Results", folder: Path) -> None:
         "jets": "jets",
         "reconstructable": "reconstructable tops",
     }
-    click.echo("\n" + ", ".join(f"{summary[key]} {text}" for key, text in counts.items() if key in summary))
+    click.echo(
+        "\n"
+        + ", ".join(
+            f"{summary[key]} {text}"
+            for key, text in counts.items()
+            if summary.get(key) or key in ("events", "selected")
+        )
+    )
     click.echo(f"Report: {folder / 'report.html'}")

@@ -16,11 +16,12 @@ from hepreco.physics.table import Array
 from hepreco.settings import check_format_version, validate
 from hepreco.tasks import external
 from hepreco.tasks.card import FORMAT_VERSION, METADATA_KEY, Card
+from hepreco.tasks.event_filter import FilterCard
 from hepreco.tasks.flavour import FlavourCard
 from hepreco.tasks.tops import TopCard
 
 SHIPPED = Path(__file__).with_name("models")
-_CARDS: dict[str, type[Card]] = {"tops": TopCard, "flavour": FlavourCard}
+_CARDS: dict[str, type[Card]] = {"tops": TopCard, "flavour": FlavourCard, "filter": FilterCard}
 
 
 class Model:

@@ -31,7 +31,8 @@ def cpt():
 
 @pytest.fixture(scope="session")
 def tracks_file(tmp_path_factory):
-    from hepreco.generate.sample import Generation, generate
+    from hepreco.generate.block import Generation
+    from hepreco.generate.sample import generate
 
     path = tmp_path_factory.mktemp("tracks") / "tracks.root"
     generate("tt", 1500, path, seed=901, settings=Generation(tracks=True))

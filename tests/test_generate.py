@@ -8,7 +8,8 @@ from helpers import branches, command, nanoevents
 
 import hepreco
 from hepreco.generate import sample, tracker
-from hepreco.generate.sample import Generation, generate
+from hepreco.generate.block import Generation
+from hepreco.generate.sample import generate
 from hepreco.physics.table import Table
 from hepreco.physics.tracks import FROM_B, PRIMARY
 
@@ -19,7 +20,7 @@ def content(path):
 
 def test_the_seed_decides_and_the_workers_do_not(tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "BLOCK_SIZE", 20)
-    monkeypatch.setattr(sample, "BLOCKS_IN_A_BASKET", 2)
+    monkeypatch.setattr(sample, "BASKET_SIZE", 40)
     for name, seed, workers in (("a", 1, 1), ("b", 1, 2), ("c", 2, 1)):
         assert generate("tt", 70, tmp_path / f"{name}.root", seed=seed, workers=workers) == 70
     a, b, c = (content(tmp_path / f"{name}.root") for name in "abc")

@@ -7,7 +7,7 @@ import pytest
 from helpers import SAMPLE, run
 
 import hepreco
-from hepreco.processors.scope import Scope
+from hepreco.physics.scope import Scope
 
 CLEAN = """\
 luminosity: 1000.0

@@ -1,13 +1,16 @@
 """The processes, and Pythia set up to make them."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-import awkward as ak
+import numpy as np
 import pythia8mc
 
 from hepreco.errors import HeprecoError
 from hepreco.generate.record import flatten_record
+from hepreco.physics.collections import flat
 from hepreco.physics.table import Array, Table
 
 COMMON = (
@@ -37,26 +40,42 @@ PROCESSES = {
 }
 MAX_SEED = 900_000_000
 _MB_TO_PB = 1e9
+ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
-class Showered:
+class Made:
     record: Table
     weight: Array
+    scale: Array
+    """The factorisation scale, where a shower starts."""
     cross_section: float
     """In pb, with the branching fractions of forced decays."""
 
 
-def shower(commands: Sequence[str], n_events: int, seed: int, *, from_file: bool, vertices: bool) -> Showered:
-    """Pythia's rare failures are made up for, except from a file, which has no events to spare."""
+def start(commands: Sequence[str], seed: int) -> pythia8mc.Pythia:
     pythia = pythia8mc.Pythia("", False)
     for command in (*COMMON, *commands, f"Random:seed = {seed}"):
         if not pythia.readString(command, False):
             raise HeprecoError(f"Pythia does not know the setting '{command}'")
     if not pythia.init():
         raise HeprecoError("Pythia cannot start with these settings and this input")
-    batch = pythia.nextBatch(n_events, "skip" if from_file else 2.0)
+    return pythia
+
+
+def make(commands: Sequence[str], n_events: int, seed: int, lhe: bytes | None, *, vertices: bool = False) -> Made:
+    """Pythia's rare failures are made up for, except from an LHE document, which has no events to spare."""
+    with tempfile.TemporaryDirectory() as folder:
+        if lhe is not None:
+            Path(folder, "events.lhe").write_bytes(lhe)
+            commands = ("Beams:frameType = 4", f"Beams:LHEF = {folder}/events.lhe", *commands)
+        pythia = start(commands, seed)
+        batch = pythia.nextBatch(n_events, 2.0 if lhe is None else "skip")
     if len(batch) < 0.9 * n_events:
         raise HeprecoError(f"Pythia could shower only {len(batch)} of {n_events} events; is the colour flow missing?")
-    weight = ak.to_numpy(batch.info.weights[:, 0])
-    return Showered(flatten_record(batch.prt, vertices=vertices), weight, pythia.infoPython().sigmaGen() * _MB_TO_PB)
+    return Made(
+        record=flatten_record(batch.prt, vertices=vertices),
+        weight=flat(batch.info.weights[:, 0]),
+        scale=np.sqrt(flat(batch.info.Q2Fac)),
+        cross_section=pythia.infoPython().sigmaGen() * _MB_TO_PB,
+    )

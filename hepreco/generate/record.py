@@ -19,10 +19,14 @@ MOMENTUM = ("px", "py", "pz", "e")
 
 
 def flatten_record(particles: ak.Array, *, vertices: bool) -> Table:
-    """With `vertices`, also where each particle was made, as `x`, `y` and `z` in mm."""
-    links = Table.from_awkward(particles, ("id", "status", "mother1", "daughter1", "daughter2", "m"))
+    """With `vertices`, also where and when each particle was made, as `x`, `y`, `z` and `t` in mm."""
+    links = Table.from_awkward(particles, ("id", "status", "mother1", "daughter1", "daughter2", "col", "acol", "m"))
     columns = {name: flat(particles.p[name]) for name in MOMENTUM}
-    columns |= {axis: flat(ak.fill_none(particles.vProd[f"p{axis}"], 0)) for axis in "xyz" if vertices}
+    columns |= {
+        axis: flat(ak.fill_none(particles.vProd[name], 0))
+        for axis, name in zip("xyzt", MOMENTUM, strict=True)
+        if vertices
+    }
     return links.with_columns(**columns)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from hepreco.nn.attention import AttentionSize, DenseUpdate, GraphAttention, PairAttention, PairEmbedding, mlp
+from hepreco.nn.normalisation import Normalisation
 from hepreco.nn.track_pairs import N_TRACK_PAIR_FEATURES, PAIR_VARIABLES, track_pair_features
 from hepreco.physics.table import Array
 from hepreco.physics.tracks import ORIGINS
@@ -37,7 +37,7 @@ class Tagger(nn.Module):
 
     def __init__(self, size: TaggerSize, variables: Sequence[str], sample: Array, *, track_outputs: bool) -> None:
         super().__init__()
-        self.normalise = _Normalisation(sample)
+        self.normalise = Normalisation(sample)
         self.embed = mlp(2 * sample.shape[1], size.head_width, size.width)
         self.pair_columns, self.pairs = [], None
         if size.body == "pair-transformer":
@@ -89,29 +89,6 @@ def _layers(size: TaggerSize) -> list[nn.Module]:
                 layers.append(PairAttention(size, gather_pairs=depth % 2 == 0))
             layers.append(DenseUpdate(size.width, size.hidden))
     return layers
-
-
-class _Normalisation(nn.Module):
-    """Each input with its long tails drawn in, once with and once without its sign."""
-
-    scale: Tensor
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, sample: Array) -> None:
-        super().__init__()
-        scale = [np.quantile(np.abs(column[column != 0]), 0.2) if column.any() else 1 for column in sample.T]
-        self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32))
-        values = self._compressed(torch.from_numpy(sample))
-        self.register_buffer("mean", values.mean(0))
-        self.register_buffer("spread", values.std(0).clamp(min=0.2))
-
-    def forward(self, objects: Tensor) -> Tensor:
-        return (self._compressed(objects) - self.mean) / self.spread
-
-    def _compressed(self, objects: Tensor) -> Tensor:
-        size = (1 + (objects / self.scale).abs()).log()
-        return torch.cat([size * objects.sign(), size], -1)
 
 
 class _TrackHeads(nn.Module):

@@ -140,6 +140,10 @@ class Selection(Settings):
         return self.btag and self.btag.removeprefix("Jet_")
 
     @property
+    def needs_jets(self) -> bool:
+        return self.btag != NONE or self.min_jets > 0
+
+    @property
     def collections(self) -> dict[str, Cuts]:
         return {"Jet": self.jets, "Electron": self.electrons, "Muon": self.muons, "Photon": self.photons}
 
@@ -152,7 +156,8 @@ class Selection(Settings):
 
     def accept(self, events: ak.Array) -> Accepted:
         """The object cuts alone, which need neither b-tags nor MET."""
-        require(events, "Jet", FOUR_VECTOR)
+        if self.needs_jets or "Jet" in events.fields:
+            require(events, "Jet", FOUR_VECTOR)
         stored = {name: _stored(events, name) for name in self.collections}
         tables = {name: _with_id(stored[name], cuts) for name, cuts in self.collections.items()}
         finite = np.all([finite_events(table) for table in tables.values()], axis=0)

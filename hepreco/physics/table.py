@@ -59,6 +59,12 @@ class Table:
             start = start + table.counts
         return cls(offsets, columns)
 
+    @classmethod
+    def concatenated(cls, tables: Sequence["Table"]) -> "Table":
+        """The events of the first table, then those of the next."""
+        columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0].columns}
+        return cls(offsets_of(np.concatenate([table.counts for table in tables])), columns)
+
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
 
@@ -87,6 +93,10 @@ class Table:
     def where(self, keep: Array) -> "Table":
         rows = np.flatnonzero(keep)
         return Table.from_rows(self.event[rows], self.n_events, self._take(rows))
+
+    def of_events(self, events: Array) -> "Table":
+        chosen = Table(offsets_of(self.counts[events]), {})
+        return Table(chosen.offsets, self._take(self.offsets[events][chosen.event] + chosen.position))
 
     def sorted_by(self, key: Array) -> "Table":
         """Within each event."""

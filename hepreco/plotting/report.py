@@ -10,6 +10,7 @@ import jinja2
 
 from hepreco.plotting import canvas
 from hepreco.plotting.data_mc import data_mc_plots
+from hepreco.plotting.filters import filter_plots
 from hepreco.plotting.taggers import tagger_plots
 from hepreco.plotting.tops import top_plots
 from hepreco.progress import progress_bar
@@ -31,7 +32,11 @@ def write_report(results: Results, folder: Path, *, plots: bool = True) -> dict[
 
     sections: dict[str, list[tuple[str, str]]] = {}
     with canvas.styled(results.style), progress_bar("Figures", None) as advance:
-        for plot in chain(top_plots(results), tagger_plots(results), data_mc_plots(results)) if plots else ():
+        for plot in (
+            chain(top_plots(results), tagger_plots(results), filter_plots(results), data_mc_plots(results))
+            if plots
+            else ()
+        ):
             plot.save(folder)
             sections.setdefault(plot.section, []).append((plot.name, plot.caption))
             advance(1)

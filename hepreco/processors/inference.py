@@ -8,11 +8,11 @@ import numpy as np
 from hepreco.errors import HeprecoError
 from hepreco.model import Model
 from hepreco.physics.collections import with_jet_fields
+from hepreco.physics.scope import COLLECTIONS
 from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Array, Table
 from hepreco.physics.tracks import TRUTH
 from hepreco.processors.analysis import Analysis, alias
-from hepreco.processors.scope import COLLECTIONS
 from hepreco.results.resolution import TRIPLETS
 from hepreco.tasks.flavour import FlavourCard, Jets
 
@@ -33,9 +33,14 @@ class Reconstruction:
     objects: Objects
     tops: dict[str, ak.Array]
     tagged: dict[str, Tagged]
+    filtered: dict[str, ak.Array]
 
     def outputs(self) -> dict[str, ak.Array]:
-        return self.tops | {name: FlavourCard.aligned(t.jets, t.scores, None) for name, t in self.tagged.items()}
+        return (
+            self.tops
+            | self.filtered
+            | {name: FlavourCard.aligned(t.jets, t.scores, None) for name, t in self.tagged.items()}
+        )
 
 
 def load_models(analysis: Analysis) -> dict[str, Model]:
@@ -54,7 +59,7 @@ def reconstruct(
     tagged = {}
     for name, model in models.items():
         if isinstance(card := model.card, FlavourCard):
-            own = _overridden(card.selection, selection)
+            own = overridden(card.selection, selection)
             jets = Jets.of(events, own, card.track_cuts, card.track_variables, truth=judge_tracks)
             has_truth = set(TRUTH) <= jets.tracks.columns.keys() & set(card.track_labels)
             tagged[name] = Tagged(jets, *card.tag(model.network, jets, tracks=has_truth and card.track_outputs))
@@ -62,14 +67,15 @@ def reconstruct(
             db[jets.chosen] = tagged[name].scores["db"]
             events = with_jet_fields(events, **{f"{name}_db": db})
     objects = selection(events)
+    filtered = {name: model(events) for name, model in models.items() if model.card.task == "filter"}
     tops = {}
-    for name in (name for name in models if name not in tagged):
-        own = _overridden(models[name].selection, selection)
+    for name in (name for name in models if models[name].card.task == "tops"):
+        own = overridden(models[name].selection, selection)
         tops[name] = models[name].predict(objects if own.model_dump() == selection.model_dump() else own(events))
-    return Reconstruction(events, objects, tops, tagged)
+    return Reconstruction(events, objects, tops, tagged, filtered)
 
 
-def _overridden(trained: Selection, analysis: Selection) -> Selection:
+def overridden(trained: Selection, analysis: Selection) -> Selection:
     """A model keeps the selection that it was trained with, except where the analysis sets a key."""
     merged = trained.model_dump()
     for key, value in analysis.model_dump(exclude_unset=True).items():

@@ -9,13 +9,14 @@ import numpy as np
 from hepreco.errors import HeprecoError
 from hepreco.model import Model
 from hepreco.physics.choices import NONE
+from hepreco.physics.scope import Scope
 from hepreco.physics.table import Array, kernel
 from hepreco.processors.analysis import Analysis, Observable
-from hepreco.processors.scope import Scope
 from hepreco.results.distribution import Histogram, sums_of
 
 MAX_BINS_IN_A_DATASET = 20_000_000
 _COUNT = Observable(value="0", bins=1, range=(0, 1), label="Events")
+_FILTER_OUTPUTS = {"score": "Score", "keep": "Keep probability"}
 _PT = r"$p_\mathrm{T}$"
 
 
@@ -32,7 +33,15 @@ def _standard(analysis: Analysis, models: dict[str, Model]) -> dict[str, Observa
     for name, setting in (("n_btags", analysis.selection.btag), ("met", analysis.selection.met)):
         if setting == NONE:
             del rows[name]
+    if not analysis.selection.needs_jets:
+        rows = {}
     for name, model in models.items():
+        if model.card.task == "filter":
+            rows |= {
+                f"{name}_{field}": (f"{name}.{field}", 25, 0, 1, f"{label} ({name})")
+                for field, label in _FILTER_OUTPUTS.items()
+            }
+            continue
         if model.card.task == "flavour":
             rows |= {f"{name}_d{q}": (f"{name}.d{q}", 40, -8, 12, f"$D_{q}$ ({name})") for q in "bc"}
             continue
@@ -46,7 +55,11 @@ def _standard(analysis: Analysis, models: dict[str, Model]) -> dict[str, Observa
         }
     return {
         name: Observable(
-            value=value, bins=bins, range=(low, high), label=label, log=name.endswith(("jet_pt", "_db", "_dc"))
+            value=value,
+            bins=bins,
+            range=(low, high),
+            label=label,
+            log=name.endswith(("jet_pt", "_db", "_dc", "_score", "_keep")),
         )
         for name, (value, bins, low, high, label) in rows.items()
     }

@@ -108,6 +108,9 @@ def _settle_kinds(
         examples = {file.simulated: file.path for file in files[name]}
         if len(examples) > 1:
             raise HeprecoError(f"dataset '{name}' mixes simulation ({examples[True]}) and data ({examples[False]})")
+        if dataset.sum_of_weights is None and any(file.is_filtered for file in files[name]):
+            # Not a skim: the weights of the events that were kept already stand for those that were not.
+            datasets[name] = dataset = dataset.model_copy(update={"sum_of_weights": "runs"})
         if dataset.data is None:
             simulated = True in examples or dataset.cross_section or dataset.alternative
             datasets[name] = dataset.model_copy(update={"data": not simulated})
@@ -115,7 +118,10 @@ def _settle_kinds(
 
 
 def _settle_selection(selection: Selection, models: dict[str, Model], files: list[Survey]) -> Selection:
-    for file in files:
+    only_filters = models and all(model.card.task == "filter" for model in models.values())
+    if only_filters and not selection.model_fields_set and not any("Jet_pt" in file.branches for file in files):
+        return Selection(btag=choices.NONE, met=choices.NONE, min_jets=0)  # B physics: every event passes
+    for file in files if selection.needs_jets else ():
         if "Jet_pt" not in file.branches:
             raise HeprecoError(f"{file.path}: the branch Jet_pt is missing")
     btag, threshold, met = selection.btag_field, selection.btag_threshold, selection.met
@@ -205,7 +211,11 @@ def _what_is_lacking(plan: Plan, every: list[Survey]) -> Iterator[str]:
         lacks = Counter(lack for file in files for lack in _lacks(file, analysis))
         for lack, count in lacks.items():
             yield f"{name}: {lack}" + (f" ({count} of {len(files)} files)." if count < len(files) else ".")
-        if plan.kind(name) == "simulation" and not any(file.has_tops for file in files):
+        if (
+            plan.kind(name) == "simulation"
+            and analysis.selection.needs_jets
+            and not any(file.has_tops for file in files)
+        ):
             stored = all(file.branches >= truth.BRANCHES for file in files)
             why = f"no top quark in the first {HEAD} events of any file" if stored else "no GenPart branches"
             yield f"{name}: {why}, so there is no truth to compare with."
@@ -215,7 +225,7 @@ def _what_is_lacking(plan: Plan, every: list[Survey]) -> Iterator[str]:
 
 def _lacks(file: Survey, analysis: Analysis) -> Iterable[str]:
     unidentified = []
-    for name, cuts in analysis.selection.collections.items():
+    for name, cuts in analysis.selection.collections.items() if analysis.selection.needs_jets else ():
         fields = [field for field in cuts.ID_FIELDS if f"{name}_{field}" not in file.branches]
         if name == "Photon" and not {"cutBased", "cutBasedBitmap"} <= set(fields):
             fields = [field for field in fields if not field.startswith("cutBased")]

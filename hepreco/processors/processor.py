@@ -10,17 +10,18 @@ from coffea.processor import ProcessorABC
 from hepreco.model import Model
 from hepreco.physics import choices, expression, truth
 from hepreco.physics.collections import EVENT_ID, event_weights, finite_events, four_vectors
+from hepreco.physics.scope import Scope, branches_in
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import Array
 from hepreco.physics.variations import JetVariation
-from hepreco.processors import friends, tagger_performance, top_performance
+from hepreco.processors import filter_performance, friends, tagger_performance, top_performance
 from hepreco.processors.analysis import Analysis
 from hepreco.processors.data_quality import DataQuality
-from hepreco.processors.inference import Reconstruction, load_models, reconstruct
+from hepreco.processors.inference import Reconstruction, load_models, overridden, reconstruct
 from hepreco.processors.observables import Booking
-from hepreco.processors.scope import Scope, branches_in
 from hepreco.processors.weights import Weights, load_correction
 from hepreco.results.stored import NOMINAL
+from hepreco.tasks.event_filter import FilterCard
 
 _FINITE = "finite kinematics and weights"
 
@@ -86,15 +87,19 @@ class AnalysisProcessor(ProcessorABC):
             "not_finite": (~cuts[_FINITE]).sum(),
             "jets": jets.n_rows,
         }
-        output: dict[str, Any] = filled | {"top_performance": {}, "tagger_performance": {}, "example_jets": {}}
+        output: dict[str, Any] = filled | {
+            "top_performance": {},
+            "tagger_performance": {},
+            "example_jets": {},
+            "filter_performance": {},
+        }
         if tops is not None:
             counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
             output["top_performance"] = top_performance.measure(
                 found.tops, jets, tops.where(passed[tops.event]), weights[:, 0]
             )
         if not self._is_data:
-            # All events, as the event selection's own b-tags would bias the jets.
-            output |= tagger_performance.measure(found, self._stored_taggers, np.where(cuts[_FINITE], weights[:, 0], 0))
+            output |= self._judge_on_all_events(found, np.where(cuts[_FINITE], weights[:, 0], 0))
         if self._friends:
             output["friends"] = [friends.entries(events, found.outputs(), passed)]
         return output | {
@@ -106,6 +111,17 @@ class AnalysisProcessor(ProcessorABC):
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
+
+    def _judge_on_all_events(self, found: Reconstruction, weights: Array) -> dict[str, Any]:
+        """The event selection's own b-tags would bias a tagger's jets, and a filter has its own skim."""
+        filters: dict[str, Any] = {}
+        for name, model in self._models.items():
+            if isinstance(model.card, FilterCard):
+                own = overridden(model.selection, self._selection)
+                filters |= filter_performance.measure(
+                    name, model.card, found.events, own, found.filtered[name], weights
+                )
+        return tagger_performance.measure(found, self._stored_taggers, weights) | {"filter_performance": filters}
 
     def _scope(self, found: Reconstruction) -> Scope:
         return Scope(found.events, found.objects, found.outputs(), self._corrections, self._fields)

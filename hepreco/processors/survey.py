@@ -34,8 +34,12 @@ class Survey:
     origin: dict[str, Any] | None
 
     @property
+    def is_filtered(self) -> bool:
+        return bool(self.origin and self.origin.get("filter"))
+
+    @property
     def is_skim(self) -> bool:
-        return self.runs.get("genEventCount", 0) > self.n_events
+        return not self.is_filtered and self.runs.get("genEventCount", 0) > self.n_events
 
 
 def survey(opener: Opener, path: str, layout: Layout, wanted: set[str], skip: bool) -> Survey | Loss:

@@ -32,7 +32,7 @@ def measure(found: Reconstruction, stored: Sequence[str], weights: Array) -> dic
         for name in stored:
             score = np.clip(np.nan_to_num(jets[name].astype(float)), 1e-6, 1 - 1e-6)
             histograms |= _b_tagging(name, jets, np.log(score / (1 - score)), weights[jets.event])
-    for name, tagged in found.tagged.items() if "hadronFlavour" in found.events["Jet"].fields else ():
+    for name, tagged in found.tagged.items() if "hadronFlavour" in found.objects.jets.fields else ():
         jets = Table.from_awkward(found.events["Jet"], ("pt", "eta", "hadronFlavour")).where(tagged.jets.chosen)
         weight, flavour = weights[jets.event], flavour_index(jets["hadronFlavour"])
         histograms |= _b_tagging(name, jets, tagged.scores["db"], weight) | _other_discriminants(

@@ -6,9 +6,9 @@ import correctionlib
 import numpy as np
 
 from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics.scope import Scope
 from hepreco.physics.table import Array
 from hepreco.processors.analysis import Analysis, Correction
-from hepreco.processors.scope import Scope
 
 
 class Weights:

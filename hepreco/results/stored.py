@@ -77,6 +77,8 @@ class DatasetResult(Settings):
     """Predictions against truth, as method/quantity/histogram."""
     tagger_performance: dict[str, Histogram]
     """As tagger/histogram."""
+    filter_performance: dict[str, Histogram]
+    """As filter/histogram."""
     example_jets: dict[str, dict[str, Any]]
 
 
@@ -126,7 +128,9 @@ class Results(Settings):
                 groups.setdefault(dataset.group, []).append(name)
         return groups
 
-    def by_group(self, kind: Literal["top_performance", "tagger_performance"]) -> dict[str, dict[str, Histogram]]:
+    def by_group(
+        self, kind: Literal["top_performance", "tagger_performance", "filter_performance"]
+    ) -> dict[str, dict[str, Histogram]]:
         """The comparisons with truth of each process that has any, summed over its datasets."""
         summed: dict[str, dict[str, Histogram]] = {}
         for group, names in self.groups.items():

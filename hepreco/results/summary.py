@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hepreco.results.distribution import Histogram, sums_of
+from hepreco.results.filtering import Filtering
 from hepreco.results.rejection import taggers_of, tagging_summary
 from hepreco.results.resolution import resolution_table
 from hepreco.results.stack import stack_of
@@ -17,7 +18,7 @@ def summarise(results: Results) -> dict[str, Any]:
     for dataset in results.datasets.values():
         counts.update(dataset.counts)
     models = results.provenance["models"]
-    heavy = {"yields", "histograms", "top_performance", "tagger_performance", "example_jets"}
+    heavy = {"yields", "histograms", "top_performance", "tagger_performance", "filter_performance", "example_jets"}
     return {
         **counts,
         "resolution": {
@@ -33,6 +34,10 @@ def summarise(results: Results) -> dict[str, Any]:
                 for tagger in taggers_of(histograms)
             }
             for group, histograms in results.by_group("tagger_performance").items()
+        },
+        "filtering": {
+            group: {name: found.summary() for name, found in Filtering.each(histograms, models).items()}
+            for group, histograms in results.by_group("filter_performance").items()
         },
         "yields": {region: _yields(results, region) for region in results.regions},
         "datasets": {name: dataset.model_dump(exclude=heavy) for name, dataset in results.datasets.items()},

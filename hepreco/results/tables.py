@@ -79,6 +79,7 @@ def tables_of(summary: dict[str, Any], data_label: str) -> dict[str, TextTable]:
         ),
         "width": _resolution(summary, "width", "Width: (q84 - q16) / 2 of the residual; relative for pT and mass", 1),
         **_tagging(summary),
+        **_filtering(summary),
         "yields": _yields(summary, data_label),
         "cutflow": _cutflow(summary),
     }
@@ -136,6 +137,51 @@ def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
                 [g, name, mode, *cells(row, 100)]
                 for g, name, found in taggers
                 for mode, row in found["vertices"].items()
+            ],
+        ),
+    }
+
+
+def _filtering(summary: dict[str, Any]) -> dict[str, TextTable]:
+    filters = [(group, name, found) for group, each in summary["filtering"].items() for name, found in each.items()]
+    return {
+        "speedup": TextTable(
+            "Filtering: the gain at equal effective sample size (a cut alone is biased)",
+            [
+                "process",
+                "filter",
+                "retention (%)",
+                "AUC (%)",
+                "method",
+                "simulated (%)",
+                "effective events",
+                "yield (%)",
+                "speedup",
+            ],
+            [
+                [
+                    g,
+                    name,
+                    100 * f["retention"],
+                    100 * f["auc"],
+                    method,
+                    100 * row["simulated"],
+                    row["effective_events"],
+                    100 * row["yield_ratio"],
+                    row["speedup"],
+                ]
+                for g, name, f in filters
+                for method, row in f["methods"].items()
+            ],
+        ),
+        "bias": TextTable(
+            "Filtering: Kolmogorov-Smirnov tests against the full sample, with resampled p-values",
+            ["process", "filter", "variable", "seen by the trees", "method", "distance", "p-value"],
+            [
+                [g, name, variable, "yes" if tests["seen"] else "no", method, *tests[method].values()]
+                for g, name, found in filters
+                for variable, tests in found["variables"].items()
+                for method in found["methods"]
             ],
         ),
     }

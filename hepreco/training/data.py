@@ -11,7 +11,7 @@ from hepreco.batching import equal_length_batches, gather
 from hepreco.errors import HeprecoError
 from hepreco.physics import keyed_random
 from hepreco.physics.collections import flat
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.table import Array, Table
 from hepreco.progress import progress_bar
 from hepreco.reading import EventFile, Layout
 
@@ -32,12 +32,10 @@ class Examples:
 
     @classmethod
     def concatenated(cls, parts: Sequence["Examples"]) -> "Examples":
-        def stacked(columns: list[dict[str, Array]]) -> dict[str, Array]:
-            return {name: np.concatenate([part[name] for part in columns]) for name in columns[0]}
-
-        offsets = offsets_of(np.concatenate([part.objects.counts for part in parts]))
-        objects = Table(offsets, stacked([part.objects.columns for part in parts]))
-        return cls(objects, stacked([part.targets for part in parts]), np.concatenate([part.event for part in parts]))
+        targets = {name: np.concatenate([part.targets[name] for part in parts]) for name in parts[0].targets}
+        return cls(
+            Table.concatenated([part.objects for part in parts]), targets, np.concatenate([p.event for p in parts])
+        )
 
     def batches(self, examples: Array, size: int, rng: np.random.Generator) -> list[Array]:
         batches = list(equal_length_batches(self.objects.counts, rng.permutation(examples), lambda _: size))

@@ -4,6 +4,7 @@ import hashlib
 import importlib.metadata
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,24 +12,27 @@ import torch
 from hepreco.errors import HeprecoError, one_line
 from hepreco.paths import expand
 from hepreco.training.data import Dataset, load_dataset
+from hepreco.training.event_filter import FilterRecipe
 from hepreco.training.export import export
 from hepreco.training.flavour import FlavourRecipe
 from hepreco.training.loop import Checkpoint, fit
 from hepreco.training.recipe import Recipe
-from hepreco.training.settings import FlavourTraining, TopTraining, Training
+from hepreco.training.settings import Training
 from hepreco.training.tops import TopRecipe
+
+_RECIPES: dict[str, Callable[[Any], Recipe]] = {"tops": TopRecipe, "flavour": FlavourRecipe, "filter": FilterRecipe}
 
 
 def train(
     inputs: Sequence[str | Path],
     output: Path,
-    settings: TopTraining | FlavourTraining,
+    settings: Training,
     *,
     device: str | None = None,
     log: Callable[[str], None] = print,
 ) -> torch.nn.Module:
     """Write a model. After an interruption, the same call goes on from the checkpoint beside `output`."""
-    recipe: Recipe = TopRecipe(settings) if isinstance(settings, TopTraining) else FlavourRecipe(settings)
+    recipe = _RECIPES[settings.task](settings)
     target = _device(device)
     paths = list(dict.fromkeys(expand(map(str, inputs))))
     branches = settings.selection.branches() | recipe.branches

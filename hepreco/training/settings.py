@@ -14,12 +14,15 @@ from pydantic import (
 )
 
 from hepreco.errors import HeprecoError
-from hepreco.nn import cpt, tagger
+from hepreco.nn import cpt, decay_tree, tagger
 from hepreco.nn.track_pairs import PAIR_VARIABLES
+from hepreco.physics.expression import Formula
+from hepreco.physics.sampling import Costs
 from hepreco.physics.selection import Selection
 from hepreco.physics.tracks import HIT_COUNTS, TrackCuts
 from hepreco.reading import Layout
 from hepreco.settings import Settings, load, read_yaml
+from hepreco.tasks.event_filter import Floor
 from hepreco.tasks.flavour import Fraction, TrackVariables
 
 _PFNANO = (*PAIR_VARIABLES, "d0Significance", "z0Significance")
@@ -81,8 +84,35 @@ class FlavourTraining(Training):
         return self
 
 
-def load_training(path: Path | None, overrides: dict[str, Any]) -> TopTraining | FlavourTraining:
-    task = ((read_yaml(path) if path else {}) | overrides).get("task", "tops")
-    if task not in ("tops", "flavour"):
-        raise HeprecoError(f"{path}: task: must be tops or flavour")
-    return load(TopTraining, path, overrides) if task == "tops" else load(FlavourTraining, path, overrides)
+class FilterTraining(Training):
+    task: Literal["filter"] = "filter"
+    network: Annotated[decay_tree.TreeSize, _or_name_in(decay_tree.PRESETS)] = decay_tree.TreeSize()
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    label: Formula = "passSkim"
+    """Whether the event passes the skim: a branch, `selected` for the selection, or any cut."""
+    collection: str = "GenPart"
+    vertices: bool = False
+    loss: Literal["cross-entropy", "speedup"] = "cross-entropy"
+    costs: Costs = Costs()
+    floor: Floor = 0.01
+    reweight: dict[str, Formula] = Field({})
+    """The variables that boosted trees learn weights from, for a cut on the score."""
+    spectators: dict[str, Formula] = Field({})
+    """Further variables to check for bias."""
+    threshold: Fraction | None = None
+
+    @model_validator(mode="after")
+    def _variables_differ(self) -> Self:
+        if both := self.reweight.keys() & self.spectators.keys():
+            raise ValueError(f"'{min(both)}' is in both reweight and spectators")
+        return self
+
+
+_TASKS: dict[str, type[Training]] = {"tops": TopTraining, "flavour": FlavourTraining, "filter": FilterTraining}
+
+
+def load_training(path: Path | None, overrides: dict[str, Any]) -> Training:
+    task = str(((read_yaml(path) if path else {}) | overrides).get("task", "tops"))
+    if task not in _TASKS:
+        raise HeprecoError(f"{path}: task: must be one of {', '.join(_TASKS)}")
+    return load(_TASKS[task], path, overrides)

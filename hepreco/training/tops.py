@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hepreco.nn.cpt import CovariantParticleTransformer
 from hepreco.nn.top_loss import top_loss
 from hepreco.physics import truth
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.table import Array
 from hepreco.tasks import tops
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.settings import TopTraining
@@ -26,8 +26,8 @@ class TopRecipe:
 
     def examples(self, events: ak.Array) -> Examples:
         objects, targets, usable = tops.examples(events, self.settings.selection(events), self.settings.tops)
-        kept = Table(offsets_of(objects.counts[usable]), objects.where(usable[objects.event]).columns)
-        return Examples(kept, {"tops": targets[usable]}, np.flatnonzero(usable))
+        kept = np.flatnonzero(usable)
+        return Examples(objects.of_events(kept), {"tops": targets[kept]}, kept)
 
     def network(self, data: Dataset) -> nn.Module:
         return CovariantParticleTransformer(self.settings.network, self.settings.tops)

@@ -1,4 +1,4 @@
-# A baseline, with as many epochs as take the time that gn2 trains for.
+# A baseline, with as many epochs as take about the time that gn2 trains for.
 task: flavour
 network: deep-sets
 epochs: 9

@@ -39,14 +39,14 @@ class Scope(Mapping[str, Any]):
     def __init__(
         self,
         events: ak.Array,
-        objects: Objects,
+        objects: Objects | None,
         outputs: dict[str, ak.Array],
         corrections: dict[str, Any],
         fields: set[str],
     ) -> None:
         """`fields` are those of the objects that the formulas mention: no others are read."""
         self._events, self._objects, self._fields = events, objects, fields | {"btag"}
-        self._known: dict[str, Any] = {"met": objects.met, **outputs}
+        self._known: dict[str, Any] = {"met": objects and objects.met, **outputs}
         self._functions = expression.FUNCTIONS | {name: partial(_correct, c) for name, c in corrections.items()}
 
     def __getitem__(self, name: str) -> Any:
@@ -62,6 +62,17 @@ class Scope(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+    @property
+    def n_events(self) -> int:
+        return len(self._events)
+
+    def number(self, formula: str) -> Array:
+        """One for each event; NaN where it lacks the object."""
+        values = self._evaluate(formula)
+        if values.ndim != 1:
+            raise HeprecoError(f"'{formula}' has one value an object, but one an event is needed")
+        return flat(ak.fill_none(values, np.nan)).astype(float)
 
     def per_event(self, formula: str) -> Array:
         """A cut. It fails where it speaks of an object that the event lacks."""

@@ -1,0 +1,43 @@
+"""Importance sampling of generated events: what it gains, and the keep probabilities that gain most."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from hepreco.physics.table import Array
+from hepreco.settings import Settings
+
+
+class Costs(Settings):
+    """The time of each stage for one event, in any one unit. The defaults are Belle II's."""
+
+    generation: NonNegativeFloat = 0.08
+    network: NonNegativeFloat = 0.63
+    simulation: PositiveFloat = 97.04
+
+    def speedup(self, kept: Any, precision: Any) -> Any:
+        """How much sooner the same effective sample size is reached.
+
+        `kept` is the share of events that are simulated, and `precision` the effective size of the sample that passes
+        the skim, over its size without a filter. For sampling, those are E[q] and 1 / E[1/q | passes].
+        """
+        return (
+            precision * (self.generation + self.simulation) / (self.generation + self.network + self.simulation * kept)
+        )
+
+    def sampling_speedup(self, keep: Array, weight: Array, passing_weight: Array) -> float:
+        return float(self.speedup(weight @ keep / weight.sum(), passing_weight.sum() / (passing_weight / keep).sum()))
+
+
+def keep_probability(score: Array, scale: float, floor: float) -> Array:
+    """The best choice for a calibrated score. The floor bounds the weights."""
+    return np.clip(scale * np.sqrt(score), floor, 1)
+
+
+def best_scale(score: Array, weight: Array, passing_weight: Array, costs: Costs, floor: float) -> float:
+    scales = np.geomspace(0.3, 100, 120)
+    speedups = [
+        costs.sampling_speedup(keep_probability(score, scale, floor), weight, passing_weight) for scale in scales
+    ]
+    return float(scales[np.argmax(speedups)])
