@@ -11,6 +11,7 @@ import matplotlib.style
 import mplhep
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -177,9 +178,11 @@ def binned_points(
 def logarithmic_x(axes: Axes) -> None:
     if 0 < axes.dataLim.x0 < axes.dataLim.x1:
         axes.set(xscale="log", xlim=axes.dataLim.intervalx)
-        axes.xaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
-        )
+        plain_log_ticks(axes.xaxis)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    axis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
 def band(axes: Axes, edges: Array, low: Array, high: Array, **style: Any) -> Any:

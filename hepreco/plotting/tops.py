@@ -169,6 +169,8 @@ def _resolution(subject: _Subject) -> Figure:
         xlabel=r"True top $p_\mathrm{T}$ [GeV]",
         ylabel=rf"Median $|\Delta {subject.symbol}|\,/\,|{subject.symbol}^\mathrm{{true}}|$ [%]",
         xlim=pt.edges[[0, -1]],
+        yscale="log",
     )
+    canvas.plain_log_ticks(axes.yaxis)
     subject.finish(axes, entries)
     return figure

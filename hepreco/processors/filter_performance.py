@@ -19,8 +19,8 @@ from hepreco.tasks.event_filter import SELECTED, FilterCard, scope_for, values_o
 def measure(
     name: str, card: FilterCard, events: ak.Array, selection: Selection, output: ak.Array, weight: Array
 ) -> dict[str, Histogram]:
-    """Nothing if the file lacks what the label is made of."""
-    if any(branch(events, word) is None for word in _branches_of(card.label)):
+    """Nothing if the file lacks what the label is made of, or has been filtered already."""
+    if "filterWeight" in events.fields or any(branch(events, word) is None for word in _branches_of(card.label)):
         return {}
     scope = scope_for(events, selection, card.formulas)
     passes = scope.per_event(card.label)

@@ -1,22 +1,20 @@
-"""The check before a run: every file is opened, and every choice is made once for all of them."""
+"""Planning a run: every file is opened, and every choice is made once for all of them."""
 
-import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from hepreco.errors import HeprecoError, UnreadableFileError
 from hepreco.model import Model
 from hepreco.paths import expand
-from hepreco.physics import choices, truth
+from hepreco.physics import choices
 from hepreco.physics.selection import Selection
 from hepreco.processors.analysis import Analysis, alias
 from hepreco.processors.executors import Executor
 from hepreco.processors.filesets import PLAIN_FILES
 from hepreco.processors.open_files import Opener
 from hepreco.processors.processor import branches_of
-from hepreco.processors.survey import HEAD, Survey, survey
+from hepreco.processors.survey import Survey, survey
 from hepreco.progress import progress_bar
 from hepreco.reading import Layout
 from hepreco.results.stored import Kind, Loss
@@ -46,11 +44,7 @@ def make_plan(analysis: Analysis, models: dict[str, Model], executor: Executor, 
     analysis, files, lost = _settle_kinds(analysis, files, lost)
     every = [file for surveys in files.values() for file in surveys]
     selection = _settle_selection(analysis.selection, models, every)
-    plan = Plan(analysis.model_copy(update={"selection": selection}), files, lost, notes)
-    _check_overlaps(plan)
-    _check_normalisation(plan)
-    notes += _what_is_lacking(plan, every)
-    return plan
+    return Plan(analysis.model_copy(update={"selection": selection}), files, lost, notes)
 
 
 def _survey_one(
@@ -154,92 +148,3 @@ def _common(options: dict[str, tuple[str, ...]], files: list[Survey], what: str,
             raise HeprecoError(f"{file.path}: no {what}{shared}: the branch {names} {state}; see selection.{key}")
         left = usable
     return next(iter(left))
-
-
-def _check_overlaps(plan: Plan) -> None:
-    datasets = plan.analysis.datasets
-    owners: dict[tuple[bool | None, str], str] = {}
-    for name, files in plan.files.items():
-        for file in files:
-            owner = owners.setdefault((datasets[name].data, file.identity), name)
-            if owner != name and set(datasets[owner].triggers) == set(datasets[name].triggers):
-                raise HeprecoError(f"{file.path}: is in both '{owner}' and '{name}', and would be counted twice")
-    data = [name for name in datasets if datasets[name].data]
-    for name in data:
-        if not datasets[name].triggers and any(dataset.triggers for dataset in datasets.values()):
-            raise HeprecoError(f"dataset '{name}' needs its triggers, as the other primary datasets have theirs")
-    runs = {name: set().union(*(file.run_numbers for file in plan.files[name])) for name in data}
-    for a, b in itertools.combinations(data, 2):
-        if runs[a] & runs[b] and set(datasets[a].triggers) == set(datasets[b].triggers):
-            raise HeprecoError(
-                f"datasets '{a}' and '{b}' both hold run {min(runs[a] & runs[b])}, so they may share events: give each "
-                "its own triggers, or make them one dataset if they are parts of one"
-            )
-
-
-def _check_normalisation(plan: Plan) -> None:
-    analysis = plan.analysis
-    simulation = [name for name in analysis.datasets if plan.kind(name) == "simulation"]
-    for name in simulation:
-        weighted = {"genWeight" in file.branches: file.path for file in plan.files[name]}
-        if len(weighted) > 1:
-            raise HeprecoError(f"{weighted[False]}: the branch genWeight is missing, but {weighted[True]} has it")
-    if not analysis.luminosity and not any(map(analysis.cross_section_of, simulation)):
-        return
-    if not analysis.luminosity:
-        plan.notes.append("No luminosity is given, so simulation is normalised to 1/pb.")
-    for name in simulation:
-        method = analysis.datasets[name].sum_of_weights
-        if not analysis.cross_section_of(name):
-            raise HeprecoError(f"dataset '{name}' needs a cross_section, or 'data: true'")
-        if isinstance(method, float) and plan.lost[name]:
-            raise HeprecoError(f"{plan.lost[name][0].path}: is unreadable, so the sum_of_weights of '{name}' is wrong")
-        for file in plan.files[name]:
-            if method == "runs" and "genEventSumw" not in file.runs:
-                raise HeprecoError(f"{file.path}: has no Runs tree with genEventSumw, for 'sum_of_weights: runs'")
-            if method is None and file.is_skim:
-                raise HeprecoError(
-                    f"{file.path}: a skim, with {file.n_events} of the {file.runs['genEventCount']:.0f} events in "
-                    f"its Runs tree; give dataset '{name}' 'sum_of_weights: runs' if its cross_section is from "
-                    "before the skim, or 'sum_of_weights: events' if it is for the events in the file"
-                )
-
-
-def _what_is_lacking(plan: Plan, every: list[Survey]) -> Iterator[str]:
-    analysis = plan.analysis
-    for name, files in plan.files.items():
-        lacks = Counter(lack for file in files for lack in _lacks(file, analysis))
-        for lack, count in lacks.items():
-            yield f"{name}: {lack}" + (f" ({count} of {len(files)} files)." if count < len(files) else ".")
-        if (
-            plan.kind(name) == "simulation"
-            and analysis.selection.needs_jets
-            and not any(file.has_tops for file in files)
-        ):
-            stored = all(file.branches >= truth.BRANCHES for file in files)
-            why = f"no top quark in the first {HEAD} events of any file" if stored else "no GenPart branches"
-            yield f"{name}: {why}, so there is no truth to compare with."
-    for trigger in sorted(analysis.all_triggers - {branch for file in every for branch in file.branches}):
-        raise HeprecoError(f"{every[0].path}: the branch {trigger} is missing, here and in every other file")
-
-
-def _lacks(file: Survey, analysis: Analysis) -> Iterable[str]:
-    unidentified = []
-    for name, cuts in analysis.selection.collections.items() if analysis.selection.needs_jets else ():
-        fields = [field for field in cuts.ID_FIELDS if f"{name}_{field}" not in file.branches]
-        if name == "Photon" and not {"cutBased", "cutBasedBitmap"} <= set(fields):
-            fields = [field for field in fields if not field.startswith("cutBased")]
-        if f"{name}_pt" not in file.branches:
-            yield f"no {name} collection"
-        elif cuts.identify:
-            unidentified += [f"{name}_{field}" for field in fields if field != "cutBasedBitmap"]
-    if unidentified and not file.origin:  # generated files hold identified objects only
-        yield f"no identification by {', '.join(unidentified)}, which is not stored"
-    if file.placeholders:
-        yield f"only placeholders in {', '.join(sorted(file.placeholders))}"
-    if absent := analysis.all_triggers - file.branches:
-        yield f"no {', '.join(sorted(absent))}, which counts as not fired"
-    if file.is_skim:
-        yield "a skim, whose Runs tree describes more events than it holds"
-    if not file.n_events:
-        yield "no events"

@@ -19,6 +19,7 @@ from hepreco.paths import slug
 from hepreco.processors import friends
 from hepreco.processors.analysis import Analysis
 from hepreco.processors.checkpoint import Checkpoint, fingerprint
+from hepreco.processors.checks import check
 from hepreco.processors.executors import Executor
 from hepreco.processors.inference import load_models
 from hepreco.processors.normalisation import normalised
@@ -75,6 +76,7 @@ class Run:
         self.models: dict[str, Model] = load_models(analysis)
         opener = Opener()
         self.plan: Plan = make_plan(analysis, self.models, executor, opener)
+        check(self.plan)
         settled = self.plan.analysis
         self._job = Job(
             processors={name: AnalysisProcessor(settled, name, self.models) for name in settled.datasets},

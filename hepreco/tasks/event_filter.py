@@ -54,8 +54,10 @@ def features(events: ak.Array, collection: str, vertices: bool) -> Table:
     return Table(particles.offsets, {"objects": np.stack(columns, axis=1, dtype=np.float32)})
 
 
-def formula_branches(formulas: Iterable[str], selection: Selection) -> set[str]:
-    return branches_in(formulas, choices.met_names(selection.met))
+def branches_for(collection: str, vertices: bool, formulas: Iterable[str], selection: Selection) -> set[str]:
+    return (
+        tree_branches(collection, vertices) | branches_in(formulas, choices.met_names(selection.met)) | {"filterWeight"}
+    )
 
 
 def scope_for(events: ak.Array, selection: Selection, formulas: Iterable[str]) -> Scope:
@@ -109,11 +111,7 @@ class FilterCard(Card):
         return [self.label, *(variable.value for variable in self.variables.values())]
 
     def branches(self) -> set[str]:
-        return (
-            tree_branches(self.collection, self.vertices)
-            | set(EVENT_ID)
-            | formula_branches(self.formulas, self.selection)
-        )
+        return branches_for(self.collection, self.vertices, self.formulas, self.selection) | set(EVENT_ID)
 
     def apply(
         self,

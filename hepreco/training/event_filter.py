@@ -33,8 +33,8 @@ class FilterRecipe:
     @property
     def branches(self) -> set[str]:
         settings = self.settings
-        formulas = task.formula_branches([settings.label, *self.variables.values()], settings.selection)
-        return task.tree_branches(settings.collection, settings.vertices) | formulas | {"filterWeight"}
+        formulas = [settings.label, *self.variables.values()]
+        return task.branches_for(settings.collection, settings.vertices, formulas, settings.selection)
 
     def examples(self, events: ak.Array) -> Examples:
         settings = self.settings

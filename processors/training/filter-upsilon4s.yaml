@@ -2,7 +2,8 @@
 task: filter
 label: passSkim
 vertices: true
-epochs: 3
+epochs: 7
+batch_size: 256
 reweight:
   Mbc: Reco_Mbc
   deltaE: Reco_deltaE
