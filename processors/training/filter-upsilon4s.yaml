@@ -2,8 +2,7 @@
 task: filter
 label: passSkim
 vertices: true
-epochs: 7
-batch_size: 256
+epochs: 3
 reweight:
   Mbc: Reco_Mbc
   deltaE: Reco_deltaE

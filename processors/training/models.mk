@@ -11,7 +11,6 @@ ttH := ttH -n 400000 --seed 102
 tt_tracks := tt -n 300000 --tracks --seed 103
 zprime_tracks := zprime -n 40000 --tracks --seed 104
 upsilon := upsilon4s -n 600000 --seed 105
-upsilon_filtered := upsilon4s -n 3000000 --seed 108 --filter $(WORK)/filter-first.onnx
 upsilon_scan := upsilon4s -n 150000 --seed 106
 tt_hard := tt -n 100000 --hard-process --seed 107
 tt_test := tt -n 200000 --seed 201
@@ -53,12 +52,7 @@ TRAIN = $(HEPRECO) train $^ --settings processors/training/$(basename $(@F)).yam
 $(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root
 	$(TRAIN)
 
-$(WORK)/filter-first.onnx: $(WORK)/upsilon.root
-	$(TRAIN)
-
-$(WORK)/upsilon_filtered.root: $(WORK)/filter-first.onnx
-
-$(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon_filtered.root
+$(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
 	$(TRAIN)
 
 $(WORK)/filter-ttbar.onnx: $(WORK)/tt_hard.root
