@@ -31,9 +31,9 @@ SKIMS = {  # from loose to tight
 
 
 def trained(folder, name, **overrides):
-    """Each for two epochs on the same 150,000 events: far less than the shipped filter had."""
+    """Each for two epochs on the labels of the same 150,000 events: far less than the shipped filter had."""
     path = folder / f"filter_{name}.onnx"
-    overrides |= {"reweight": {}, "epochs": 2, "batch_size": 256}
+    overrides |= {"reweight": {}, "probability": None, "epochs": 2, "learning_rate": 0.003}
     if not path.exists():
         train([folder / "upsilon_scan.root"], path, load_training(SETTINGS, overrides), log=lambda _: None)
     return hepreco.Model.load(path)

@@ -31,15 +31,18 @@ class FilterRecipe:
         return self.settings.reweight | self.settings.spectators
 
     @property
+    def formulas(self) -> list[str]:
+        return [self.settings.label, self.settings.probability or "0", *self.variables.values()]
+
+    @property
     def branches(self) -> set[str]:
         settings = self.settings
-        formulas = [settings.label, *self.variables.values()]
-        return task.branches_for(settings.collection, settings.vertices, formulas, settings.selection)
+        return task.branches_for(settings.collection, settings.vertices, self.formulas, settings.selection)
 
     def examples(self, events: ak.Array) -> Examples:
         settings = self.settings
         trees = task.features(events, settings.collection, settings.vertices)
-        scope = task.scope_for(events, settings.selection, [settings.label, *self.variables.values()])
+        scope = task.scope_for(events, settings.selection, self.formulas)
         # In a sample that was filtered itself, each event stands for those that were dropped.
         weight = flat(events["filterWeight"]) if "filterWeight" in events.fields else np.ones(len(events), np.float32)
         targets = {
@@ -47,6 +50,10 @@ class FilterRecipe:
             "weight": weight,
             "values": task.values_of(scope, self.variables.values()),
         }
+        target = task.values_of(scope, [settings.probability])[:, 0] if settings.probability else targets["passes"]
+        if np.any((target < 0) | (target > 1)):
+            raise HeprecoError(f"the probability '{settings.probability}' must be from 0 to 1")
+        targets["target"] = target.astype(np.float32)
         usable = np.flatnonzero(trees.counts)
         return Examples(trees.of_events(usable), {name: column[usable] for name, column in targets.items()}, usable)
 
@@ -75,7 +82,7 @@ class FilterRecipe:
         return batch
 
     def loss(self, network: TreeNetwork, batch: dict[str, Tensor]) -> Tensor:
-        logits, passes, weight = network.logit(batch["objects"])[:, 0], batch["passes"].float(), batch["weight"]
+        logits, passes, weight = network.logit(batch["objects"])[:, 0], batch["target"], batch["weight"]
         if self.settings.loss == "cross-entropy":
             return nn.functional.binary_cross_entropy_with_logits(logits, passes, weight)
         costs, floor = self.settings.costs, self.settings.floor

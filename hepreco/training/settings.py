@@ -90,6 +90,8 @@ class FilterTraining(Training):
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
     label: Formula = "passSkim"
     """Whether the event passes the skim: a branch, `selected` for the selection, or any cut."""
+    probability: Formula | None = None
+    """Of passing, where it is known: a target with far less noise than the label."""
     collection: str = "GenPart"
     vertices: bool = False
     loss: Literal["cross-entropy", "speedup"] = "cross-entropy"

@@ -2,7 +2,10 @@
 task: filter
 label: passSkim
 vertices: true
-epochs: 3
+probability: passProbability
+epochs: 5
+batch_size: 256
+learning_rate: 0.004
 reweight:
   Mbc: Reco_Mbc
   deltaE: Reco_deltaE

@@ -10,7 +10,7 @@ tt := tt -n 900000 --seed 101
 ttH := ttH -n 400000 --seed 102
 tt_tracks := tt -n 300000 --tracks --seed 103
 zprime_tracks := zprime -n 40000 --tracks --seed 104
-upsilon := upsilon4s -n 600000 --seed 105
+upsilon := upsilon4s -n 360000 --seed 105 --settings processors/generation/skim_training.yaml
 upsilon_scan := upsilon4s -n 150000 --seed 106
 tt_hard := tt -n 100000 --hard-process --seed 107
 tt_test := tt -n 200000 --seed 201
@@ -35,10 +35,11 @@ studies: $(addprefix $(WORK)/,$(BASELINES:=.onnx) $(addsuffix _test.root,tt ttH 
 	$(HEPRECO) run $(WORK)/tops.yaml -o $(WORK)/tops
 	$(HEPRECO) run $(WORK)/flavour.yaml -o $(WORK)/flavour
 
-filter-studies: $(addprefix $(WORK)/,upsilon_scan.root upsilon_test.root upsilon_ceiling_test.root filter-ttbar.onnx)
+filter-studies: $(addprefix $(WORK)/,upsilon_scan.root upsilon_test.root upsilon_ceiling_test.root filter-ttbar.onnx filter-ttbar-boosted.onnx)
 	$(HEPRECO) run $(WORK)/upsilon_test.root --model filter-upsilon4s -o $(WORK)/filter
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/filtering.py $(WORK)
 	$(BIN)/python benchmarks/filtered_generation.py $(WORK)/filter-ttbar.onnx
+	$(BIN)/python benchmarks/filtered_generation.py $(WORK)/filter-ttbar-boosted.onnx
 
 demo-samples: .venv/dev
 	$(HEPRECO) generate tt -n 3000 --seed 301 -o hepreco/samples/tt.root
@@ -55,7 +56,7 @@ $(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root
 $(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
 	$(TRAIN)
 
-$(WORK)/filter-ttbar.onnx: $(WORK)/tt_hard.root
+$(WORK)/filter-ttbar.onnx $(WORK)/filter-ttbar-boosted.onnx: $(WORK)/tt_hard.root
 	$(TRAIN)
 
 $(WORK)/%.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
