@@ -391,7 +391,6 @@ def test_cabinetry_recovers_an_injected_signal(tmp_path):
         *cabinetry.model_utils.model_and_data(cabinetry.workspace.build(config, with_validation=True))
     )
     strength, error = (values[fit.labels.index("mu")] for values in (fit.bestfit, fit.uncertainty))
-    print(f"signal strength {strength:.3f} +- {error:.3f}")
     assert abs(strength - 2) < error < 0.3
 
 

@@ -30,7 +30,6 @@ def test_particlenet_reproduces_the_stored_scores(data):
         [ak.flatten(abs(score - events.FatJet[f"particleNetMD_{name}"])[stored]) for name, score in ours.items()],
         axis=0,
     )
-    print(f"median {np.median(worst):.4f}, largest {worst.max():.4f}, of {len(worst)} jets")
     assert len(worst) > 15
     assert np.median(worst) <= 0.003
 

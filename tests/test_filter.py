@@ -167,20 +167,22 @@ def test_ttbar_that_learns_its_filter_has_the_plain_yield(tmp_path):
     np.testing.assert_allclose(hard, showered, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("loss", "body"), [("cross-entropy", "gcn"), ("speedup", "attention")])
-def test_training_on_real_nanoaod(data, tmp_path, loss, body):
+def test_the_speedup_as_a_loss(tmp_path, upsilon_file, upsilons):
+    settings = FilterTraining(loss="speedup", network=TINY, epochs=3, batch_size=128, learning_rate=0.01)
+    job.train([upsilon_file], tmp_path / "m.onnx", settings)
+    found = hepreco.Model.load(tmp_path / "m.onnx")(upsilons)
+    assert found.keep.tolist() == pytest.approx((0.01 + 0.99 * found.score).tolist())
+    speedup = Costs().sampling_speedup(np.asarray(found.keep), np.ones(len(found)), np.asarray(upsilons.passSkim))
+    assert speedup > 1.2
+
+
+def test_training_on_real_nanoaod(data, tmp_path):
     files = [data / f"cms/nano_tt_{version}.root" for version in ("v12", "v15")]
-    label = "selected and count(leptons) > 0"
-    job.train(
-        files,
-        tmp_path / "m.onnx",
-        FilterTraining(
-            label=label, loss=loss, network=TINY | {"body": body}, epochs=6, batch_size=8, learning_rate=0.01
-        ),
-    )
+    settings = {"network": TINY | {"body": "gcn"}, "epochs": 8, "batch_size": 8, "learning_rate": 0.01}
+    job.train(files, tmp_path / "m.onnx", FilterTraining(label="selected and count(leptons) > 0", **settings))
     model = hepreco.Model.load(tmp_path / "m.onnx")
     with_lepton, without = (model(nanoevents(path)) for path in files)
-    assert ak.mean(with_lepton.keep) > ak.mean(without.keep)
+    assert ak.mean(with_lepton.score) > 1.5 * ak.mean(without.score)
     assert len(model(nanoevents(data / "cms/nanoAOD_2015_CMS_Open_Data_ttbar.root"))) == 200
 
 
