@@ -144,9 +144,7 @@ def generate(
 @_output_file
 @click.option("--epochs", type=_POSITIVE, help="[default: 10]")
 @click.option("--task", type=click.Choice(["tops", "flavour", "filter"]), help="[default: tops]")
-@click.option(
-    "--network", metavar="PRESET", help="Tops: small, published. Flavour: gn2, gn1, gn2-paper, gn1-paper, deep-sets."
-)
+@click.option("--network", metavar="PRESET", help="Such as small, published, gn2, gn1, deep-sets, belle2.")
 @click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
 @click.option("--device", help="cpu, cuda, cuda:1...  [default: a GPU if there is one]")
 @_settings_file
