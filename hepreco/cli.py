@@ -94,6 +94,7 @@ def plot(folder: Path) -> None:
 @click.option("-o", "--output", type=_PATH, required=True, metavar="FILE")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, show_default=True)
 @click.option("--workers", type=_POSITIVE, default=1, show_default=True)
+@click.option("--mediator-mass", type=float, metavar="GEV", help="Of ttDM's invisible scalar.  [default: 100]")
 @click.option("--no-detector", is_flag=True, help="Write particle level.")
 @click.option("--tracks", is_flag=True, help="Also write the jets' tracks, for flavour tagging.")
 @click.option("--hard-process", is_flag=True, help="Also write the event before the shower, to train a filter on.")
@@ -112,11 +113,11 @@ def generate(
     filter_name: str | None,
     learn_filter: Path | None,
     settings: Path | None,
-    **switches: bool,
+    **chosen: Any,
 ) -> None:
     """Make a NanoAOD-like sample with Pythia.
 
-    PROCESS is ttH, tt, tt-dilepton, zprime, multijet, upsilon4s, or an LHE file.
+    PROCESS is ttH, tt, tt-dilepton, ttDM, zprime, multijet, upsilon4s, or an LHE file.
     """
     require_extra("generate", "pythia8mc", "fastjet")
     from hepreco.generate import sample
@@ -124,7 +125,7 @@ def generate(
     from hepreco.model import Model
     from hepreco.settings import load
 
-    generation = load(Generation, settings, _given(**switches) | ({"detector": None} if no_detector else {}))
+    generation = load(Generation, settings, _given(**chosen) | ({"detector": None} if no_detector else {}))
     model = Model.load(filter_name) if filter_name else None
     options: dict[str, Any] = {"seed": seed, "workers": workers, "settings": generation, "event_filter": model}
     if learn_filter:
@@ -173,7 +174,7 @@ def inspect(paths: tuple[str, ...]) -> None:
 
 
 def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value}
+    return {name: value for name, value in options.items() if value is not None and value is not False and value != ()}
 
 
 def _note(text: str) -> None:

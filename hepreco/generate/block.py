@@ -9,6 +9,7 @@ from pydantic import PositiveFloat, model_validator
 
 from hepreco.errors import HeprecoError
 from hepreco.generate import hard_process, pythia, upsilon
+from hepreco.generate.colour import with_colour_flow
 from hepreco.generate.detector import Detector, simulate, without_detector
 from hepreco.generate.particle_level import particle_level
 from hepreco.generate.record import particles_at
@@ -26,6 +27,8 @@ Branches = dict[str, Array | Table]
 class Generation(Settings):
     energy: PositiveFloat = 13000
     """Centre-of-mass energy in GeV. An LHE file brings its own."""
+    mediator_mass: PositiveFloat = 100
+    """Of ttDM's invisible scalar, in GeV."""
     pythia: tuple[str, ...] = ()
     """Further Pythia commands, applied last."""
     detector: Detector | None = Detector()
@@ -87,24 +90,21 @@ def _upsilon_block(order: Order, rng: np.random.Generator) -> Block:
         "GenPart": particles.of_events(kept),
         **apply_skim(trees.of_events(kept), order.settings.skim, rng),
     }
-    return _block(order, branches, kept, np.ones(order.n_events), boost, cross_section=0)
+    ones = np.ones(order.n_events)
+    return _block(order, branches, pythia.Made(trees, np.arange(order.n_events), ones, ones, 0), kept, boost)
 
 
 def _collider_block(order: Order, rng: np.random.Generator) -> Block:
     settings = order.settings
     process, extra = pythia.PROCESSES.get(order.process, ()), (f"Beams:eCM = {settings.energy}", *settings.pythia)
+    if order.process == "ttDM":
+        extra = (f"{pythia.MEDIATOR}:m0 = {settings.mediator_mass}", *extra)
+    lhe = order.lhe and with_colour_flow(order.lhe, np.random.default_rng([order.seed, order.block, 1]))
     if not (settings.hard_process or order.filter):
-        made = pythia.make((*process, *extra), order.n_events, _seed(rng), order.lhe, vertices=settings.tracks)
-        return _block(
-            order,
-            _detected(made.record, settings, rng),
-            np.arange(len(made.weight)),
-            made.weight,
-            None,
-            made.cross_section,
-        )
+        made = pythia.make((*process, *extra), order.n_events, _seed(rng), lhe, vertices=settings.tracks)
+        return _block(order, _detected(made.record, settings, rng), made, np.arange(len(made.weight)), None)
 
-    made = pythia.make((*process, *extra, *hard_process.STOP_EARLY), order.n_events, _seed(rng), order.lhe)
+    made = pythia.make((*process, *extra, *hard_process.STOP_EARLY), order.n_events, _seed(rng), lhe)
     hard = hard_process.hard_rows(made.record)
     particles = hard_process.as_particles(hard)
     kept, boost = _filtered(order, "HardPart", particles, rng)
@@ -114,7 +114,7 @@ def _collider_block(order: Order, rng: np.random.Generator) -> Block:
     showered = pythia.make(extra, len(kept), _seed(rng), document, vertices=settings.tracks)
     kept = np.rint(showered.weight).astype(int) - 1
     branches = _detected(showered.record, settings, rng) | {"HardPart": particles.of_events(kept)}
-    return _block(order, branches, kept, made.weight, boost, made.cross_section)
+    return _block(order, branches, made, kept, boost)
 
 
 def _filtered(order: Order, name: str, particles: Table, rng: np.random.Generator) -> tuple[Array, Array | None]:
@@ -140,15 +140,13 @@ def _detected(record: Table, settings: Generation, rng: np.random.Generator) -> 
     return branches | collections
 
 
-def _block(
-    order: Order, branches: Branches, kept: Array, weight: Array, boost: Array | None, cross_section: float
-) -> Block:
+def _block(order: Order, branches: Branches, made: pythia.Made, kept: Array, boost: Array | None) -> Block:
     ids = {
         "run": np.ones(len(kept), np.uint32),
         "luminosityBlock": np.full(len(kept), order.seed, np.uint32),
-        "event": (kept + order.start + 1).astype(np.uint64),
+        "event": (made.number[kept] + order.start + 1).astype(np.uint64),
     }
-    weight = weight.astype(np.float32).astype(float)  # as stored, so that the Runs tree has exactly their sum
+    weight = made.weight.astype(np.float32).astype(float)  # as stored, so that the Runs tree has exactly their sum
     weights = (
         {"genWeight": weight[kept]}
         if boost is None
@@ -156,7 +154,7 @@ def _block(
     )
     columns = {name: ak.Array(column) for name, column in ids.items()}
     return Block(
-        columns | {name: _narrowed(value) for name, value in (weights | branches).items()}, weight, cross_section
+        columns | {name: _narrowed(value) for name, value in (weights | branches).items()}, weight, made.cross_section
     )
 
 

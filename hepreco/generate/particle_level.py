@@ -6,6 +6,7 @@ import awkward as ak
 import fastjet
 import numpy as np
 
+from hepreco.generate.pythia import MEDIATOR
 from hepreco.generate.record import gen_particles, particles_at
 from hepreco.physics.kinematics import cylindrical, nearest
 from hepreco.physics.table import Array, Table
@@ -14,7 +15,7 @@ JET_RADIUS = 0.4
 MAX_ETA = 5.0
 CLUSTERED_MIN_PT = 8.0  # well below the stored jets, which a detector can smear upwards
 STORED_MIN_PT = 15.0
-INVISIBLE = (12, 14, 16, 1000022, 1000039)
+INVISIBLE = (12, 14, 16, MEDIATOR, 1000022, 1000039)
 
 
 @dataclass(frozen=True)

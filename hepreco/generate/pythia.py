@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import awkward as ak
 import numpy as np
 import pythia8mc
 
@@ -21,9 +22,19 @@ COMMON = (
     "Random:setSeed = on",
 )
 _TTBAR = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")
+_DILEPTON = ("24:onMode = off", "24:onIfAny = 11 13")
+MEDIATOR = 35
 PROCESSES = {
     "tt": _TTBAR,
-    "tt-dilepton": (*_TTBAR, "24:onMode = off", "24:onIfAny = 11 13"),
+    "tt-dilepton": (*_TTBAR, *_DILEPTON),
+    # A second Higgs scalar that couples to tops as the first does, made narrow, stable and invisible.
+    "ttDM": (
+        "Higgs:useBSM = on",
+        "HiggsBSM:gg2H2ttbar = on",
+        "HiggsBSM:qqbar2H2ttbar = on",
+        *(f"{MEDIATOR}:{setting}" for setting in ("mMin = 0", "mWidth = 0", "doForceWidth = on", "mayDecay = off")),
+        *_DILEPTON,
+    ),
     "ttH": ("HiggsSM:gg2Httbar = on", "HiggsSM:qqbar2Httbar = on", "25:onMode = off", "25:onIfMatch = 22 22"),
     # Far wider than any real Z', to give b, c and light jets from 250 GeV to several TeV.
     "zprime": (
@@ -40,12 +51,13 @@ PROCESSES = {
 }
 MAX_SEED = 900_000_000
 _MB_TO_PB = 1e9
-ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
 class Made:
     record: Table
+    number: Array
+    """Each event's place among those that were asked for."""
     weight: Array
     scale: Array
     """The factorisation scale, where a shower starts."""
@@ -70,11 +82,14 @@ def make(commands: Sequence[str], n_events: int, seed: int, lhe: bytes | None, *
             Path(folder, "events.lhe").write_bytes(lhe)
             commands = ("Beams:frameType = 4", f"Beams:LHEF = {folder}/events.lhe", *commands)
         pythia = start(commands, seed)
-        batch = pythia.nextBatch(n_events, 2.0 if lhe is None else "skip")
+        batch = pythia.nextBatch(n_events, 2.0 if lhe is None else "none")
+    number = np.flatnonzero(~flat(ak.is_none(batch)))
+    batch = ak.drop_none(batch, axis=0)
     if len(batch) < 0.9 * n_events:
-        raise HeprecoError(f"Pythia could shower only {len(batch)} of {n_events} events; is the colour flow missing?")
+        raise HeprecoError(f"Pythia could shower only {len(batch)} of {n_events} events")
     return Made(
         record=flatten_record(batch.prt, vertices=vertices),
+        number=number,
         weight=flat(batch.info.weights[:, 0]),
         scale=np.sqrt(flat(batch.info.Q2Fac)),
         cross_section=pythia.infoPython().sigmaGen() * _MB_TO_PB,
