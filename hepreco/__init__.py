@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hepreco.errors import HeprecoError
     from hepreco.jobs import plot, run
+    from hepreco.learning import replicas, train
     from hepreco.model import Model
     from hepreco.physics.selection import Objects, Selection
     from hepreco.physics.truth import match_tops
@@ -30,13 +31,16 @@ __all__ = [
     "match_tops",
     "plot",
     "read",
+    "replicas",
     "run",
+    "train",
 ]
 
 # Imported on first use: coffea takes seconds, which `hepreco --help` should not.
 _MODULES = {
     "errors": ("HeprecoError",),
     "jobs": ("plot", "run"),
+    "learning": ("replicas", "train"),
     "model": ("Model",),
     "physics.selection": ("Objects", "Selection"),
     "physics.truth": ("match_tops",),

@@ -41,7 +41,8 @@ def inference_size(length: int) -> int:
 
 
 def run_batches(network: Network, table: Table) -> Iterator[tuple[Array, list[Array]]]:
-    """Each batch of the events that have rows, with the network's outputs for it."""
+    """Each batch of the events that have rows, with the network's outputs for the column `objects`."""
     for batch in equal_length_batches(table.counts, np.flatnonzero(table.counts), inference_size):
         filled = np.pad(batch, (0, -len(batch) % _BATCH_MULTIPLE), mode="edge")
-        yield batch, [output[: len(batch)] for output in network(gather(table, filled))]
+        outputs = network({"objects": table["objects"].take(rows_of(table, filled), axis=0)})
+        yield batch, [output[: len(batch)] for output in outputs]

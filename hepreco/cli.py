@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from hepreco.results.stored import Results
 
 _PATH = click.Path(path_type=Path)
-_TRAINING_MODULES = ("torch", "onnx", "onnxscript", "sklearn")
+_SCAN = {"jet_scale": (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2), "jet_resolution": (0.05, 0.1, 0.2)}
 _POSITIVE = click.IntRange(min=1)
 _results_folder = click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The results folder.")
 _output_file = click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), required=True)
@@ -57,14 +58,19 @@ def demo(output: Path) -> None:
 @click.option("--chunk-size", type=_POSITIVE, help="The most events in memory in each worker.  [default: 50000]")
 @click.option("--skip-bad-files", is_flag=True, help="Go on past unreadable files, and list what was lost.")
 @click.option("--friend-trees", is_flag=True, help="Also write the models' outputs for each event.")
+@click.option("--scan", is_flag=True, help="Also judge the models under shifted and smeared jets.")
+@click.option("--chi-square", is_flag=True, help="Also reconstruct tops with a chi-square, to compare with.")
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where the models run.  [default: cpu]")
 @click.option("--plots/--no-plots", default=True, help="'hepreco plot' can draw them later.")
 def run(
     inputs: tuple[str, ...],
     output: Path,
-    models: tuple[str, ...],
-    skip_bad_files: bool,
-    friend_trees: bool,
-    **options: Any,
+    workers: int | None,
+    scheduler: str | None,
+    chunk_size: int | None,
+    plots: bool,
+    scan: bool,
+    **settings: Any,
 ) -> None:
     """Select events, run models, and write histograms, tables and plots.
 
@@ -74,9 +80,11 @@ def run(
     from hepreco import jobs
     from hepreco.processors.filesets import analysis_of
 
-    analysis = analysis_of(inputs, _given(models=models, skip_bad_files=skip_bad_files, friend_trees=friend_trees))
-    chosen = {name: value for name, value in options.items() if value is not None}
-    _show(jobs.run(analysis, output, log=_note, **chosen), output)
+    analysis = analysis_of(inputs, _given(**settings))
+    if scan and not analysis.scan:
+        analysis = analysis.model_copy(update={"scan": _SCAN})
+    options = _given(workers=workers, scheduler=scheduler, chunk_size=chunk_size)
+    _show(jobs.run(analysis, output, plots=plots, log=_note, **options), output)
 
 
 @commands.command()
@@ -122,6 +130,7 @@ def generate(
     require_extra("generate", "pythia8mc", "fastjet")
     from hepreco.generate import sample
     from hepreco.generate.block import Generation
+    from hepreco.learning import TRAINING_MODULES
     from hepreco.model import Model
     from hepreco.settings import load
 
@@ -129,7 +138,7 @@ def generate(
     model = Model.load(filter_name) if filter_name else None
     options: dict[str, Any] = {"seed": seed, "workers": workers, "settings": generation, "event_filter": model}
     if learn_filter:
-        require_extra("train", *_TRAINING_MODULES)
+        require_extra("train", *TRAINING_MODULES)
         from hepreco.learning_filter import generate_and_learn
 
         count = generate_and_learn(process, events, output, learn_filter, log=click.echo, **options)
@@ -144,8 +153,10 @@ def generate(
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @_output_file
 @click.option("--epochs", type=_POSITIVE, help="[default: 10]")
-@click.option("--task", type=click.Choice(["tops", "flavour", "filter"]), help="[default: tops]")
-@click.option("--network", metavar="PRESET", help="Such as small, published, gn2, gn1, deep-sets, belle2.")
+@click.option("--task", type=click.Choice(["tops", "flavour", "classifier", "filter"]), help="[default: tops]")
+@click.option("--network", metavar="PRESET", help="Such as small, published, gn2, gn1, mlp, bdt, svm, belle2.")
+@click.option("--background", multiple=True, metavar="INPUT", help="Train a classifier of INPUT... against these.")
+@click.option("--start-from", metavar="MODEL", help="Fine-tune this shipped model or ONNX file.")
 @click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
 @click.option("--device", help="cpu, cuda, cuda:1...  [default: a GPU if there is one]")
 @_settings_file
@@ -154,12 +165,9 @@ def train(inputs: tuple[str, ...], output: Path, device: str | None, settings: P
 
     An interrupted training goes on where it stopped when the same command is given again.
     """
-    require_extra("train", *_TRAINING_MODULES)
-    from hepreco.training import job
-    from hepreco.training.settings import load_training
+    from hepreco import learning
 
-    chosen = {name: value for name, value in options.items() if value is not None}
-    job.train(inputs, output, load_training(settings, chosen), device=device, log=click.echo)
+    learning.train(inputs, output, settings, device=device, log=click.echo, **_given(**options))
     click.echo(f"Wrote {output}")
 
 
@@ -182,12 +190,11 @@ def _note(text: str) -> None:
 
 
 def _show(results: "Results", folder: Path) -> None:
-    from hepreco.results.summary import summarise
     from hepreco.results.tables import tables_of
 
-    summary = summarise(results)
+    summary = json.loads((folder / "summary.json").read_bytes())
     tables = tables_of(summary, results.data_label)
-    for name in ("yields", "resolution", "rejection", "speedup"):
+    for name in ("yields", "resolution", "rejection", "classification", "speedup"):
         if name in tables:
             click.echo(f"\n{tables[name].to_text()}")
     counts = {

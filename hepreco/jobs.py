@@ -1,9 +1,11 @@
 """Whole jobs, from inputs to a results folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hepreco.paths import Files, as_names
+from hepreco.physics.variations import Variation
 from hepreco.plotting.report import write_report
 from hepreco.processors.analysis import Analysis
 from hepreco.processors.executors import executor_for
@@ -16,24 +18,27 @@ CHUNK_SIZE = 50_000
 
 
 def run(
-    inputs: Analysis | str | Path | Sequence[str | Path],
+    inputs: Analysis | Files,
     output: str | Path,
     *,
     workers: int | None = None,
     scheduler: Any = None,
     chunk_size: int = CHUNK_SIZE,
     plots: bool = True,
+    variations: Mapping[str, Variation] | None = None,
+    branches: Iterable[str] = (),
     log: Callable[[str], None] = lambda _: None,
 ) -> Results:
     """Run an analysis, or the default one on plain files, and write its results folder.
 
     `scheduler` is the address of a Dask scheduler or a `distributed.Client`. `log` is given each note as it arises.
+    `variations` are systematics of your own, and `branches` are those that they read beyond the analysis's.
     """
     if not isinstance(inputs, Analysis):
-        inputs = analysis_of([str(inputs)] if isinstance(inputs, str | Path) else [str(name) for name in inputs])
+        inputs = analysis_of(as_names(inputs))
     output = Path(output)
     with executor_for(workers, scheduler) as executor:
-        checked = Run(inputs, executor)
+        checked = Run(inputs, executor, variations, branches)
         for note in checked.plan.notes:
             log(note)
         with staged(output, remove_stale=True) as staging:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import awkward as ak
 import numpy as np
@@ -16,23 +16,39 @@ from hepreco.physics.table import Array
 from hepreco.settings import check_format_version, validate
 from hepreco.tasks import external
 from hepreco.tasks.card import FORMAT_VERSION, METADATA_KEY, Card
+from hepreco.tasks.classifier import ClassifierCard
 from hepreco.tasks.event_filter import FilterCard
 from hepreco.tasks.flavour import FlavourCard
 from hepreco.tasks.tops import TopCard
 
+Device = Literal["cpu", "cuda"]
+# TF32 would round every matrix product to 10 bits.
+_PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
+    "cpu": ("CPUExecutionProvider", {}),
+    "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
+}
 SHIPPED = Path(__file__).with_name("models")
-_CARDS: dict[str, type[Card]] = {"tops": TopCard, "flavour": FlavourCard, "filter": FilterCard}
+_CARDS: dict[str, type[Card]] = {
+    "classifier": ClassifierCard,
+    "tops": TopCard,
+    "flavour": FlavourCard,
+    "filter": FilterCard,
+}
 
 
 class Model:
     """A trained network, with the selection and features that it needs. It pickles, weights and all."""
 
-    def __init__(self, onnx: bytes, name: str, threads: int = 1, preprocessing: bytes | None = None) -> None:
-        self.name, self.threads = name, threads
+    def __init__(
+        self, onnx: bytes, name: str, threads: int = 1, preprocessing: bytes | None = None, device: Device = "cpu"
+    ) -> None:
+        self.name, self.threads, self.device = name, threads, device
         self.digest = hashlib.sha256(onnx).hexdigest()
-        self._onnx = onnx
+        self.onnx = onnx
         try:
             session = self._session()
+        except HeprecoError:
+            raise
         except Exception as error:  # onnxruntime's errors have no base class of their own
             raise HeprecoError(f"{name}: not an ONNX model, or a damaged one ({one_line(error)})") from None
         metadata = session.get_modelmeta().custom_metadata_map
@@ -45,7 +61,7 @@ class Model:
             self.description = external.describe(name, inputs, outputs, metadata, preprocessing)
 
     @classmethod
-    def load(cls, source: str | Path, *, threads: int = 1) -> "Model":
+    def load(cls, source: str | Path, *, threads: int = 1, device: Device = "cpu") -> "Model":
         """A shipped model by name, or an ONNX file. One thread suits jobs that run a process on each core."""
         names = shipped_names()
         path = SHIPPED / f"{source}.onnx" if source in names else Path(source)
@@ -53,7 +69,7 @@ class Model:
             hint = did_you_mean(str(source), names)
             raise HeprecoError(f"{source}: neither a file nor a shipped model ({', '.join(names)}){hint}")
         beside = path.with_name("preprocess.json")
-        return cls(path.read_bytes(), str(source), threads, beside.read_bytes() if beside.is_file() else None)
+        return cls(path.read_bytes(), str(source), threads, beside.read_bytes() if beside.is_file() else None, device)
 
     def __repr__(self) -> str:
         return f"<hepreco.Model {self.name!r}>"
@@ -96,7 +112,7 @@ class Model:
         return outputs
 
     def _session(self) -> onnxruntime.InferenceSession:
-        return _open_session(self._onnx, self.threads)
+        return _open_session(self.onnx, self.threads, self.device)
 
 
 def shipped_names() -> list[str]:
@@ -122,9 +138,17 @@ def _dtype(onnx_type: str) -> np.dtype[Any]:
 
 
 @lru_cache(maxsize=16)
-def _open_session(onnx: bytes, threads: int) -> onnxruntime.InferenceSession:
+def _open_session(onnx: bytes, threads: int, device: Device) -> onnxruntime.InferenceSession:
     """Sessions do not pickle, so each process opens its own, once."""
+    if device not in _PROVIDERS:
+        raise HeprecoError(f"the device must be one of {', '.join(_PROVIDERS)}, not '{device}'")
+    provider, _ = _PROVIDERS[device]
+    if provider not in onnxruntime.get_available_providers():
+        raise HeprecoError(f"this onnxruntime has no {provider}; install onnxruntime-gpu in its place")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4  # failures come back as exceptions anyway
-    return onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(onnx, options, providers=[_PROVIDERS[device]])
+    if provider not in session.get_providers():  # onnxruntime would go on with the CPU
+        raise HeprecoError(f"onnxruntime's {provider} could not start; check the GPU and its CUDA and cuDNN libraries")
+    return session

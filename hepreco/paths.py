@@ -8,6 +8,8 @@ from pathlib import Path
 
 from hepreco.errors import HeprecoError
 
+Files = str | Path | Iterable[str | Path]
+
 
 def expand(entries: Iterable[str]) -> list[str]:
     """Folders and globs as the files in them. A plain name stays, there or not, for the reader to judge."""
@@ -47,3 +49,7 @@ def slug(name: str) -> str:
     """A user's name made safe for a file or a ROOT key. Different names stay different."""
     safe = re.sub(r"[^A-Za-z0-9_+-]+", "_", name).strip("_-+")[:60]
     return safe if safe == name and name else f"{safe}_{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("_")
+
+
+def as_names(files: Files) -> list[str]:
+    return [str(files)] if isinstance(files, str | Path) else [str(name) for name in files]

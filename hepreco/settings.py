@@ -32,12 +32,18 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 _Item = TypeVar("_Item")
 
 
-def located(path: str, info: pydantic.ValidationInfo) -> str:
-    """A path from a settings file, which starts from that file's folder."""
-    return path if "://" in path or info.context is None else str(info.context / Path(path).expanduser())
+def located_in(folder: Path | None, path: str) -> str:
+    return path if "://" in path or folder is None else str(folder / Path(path).expanduser())
 
 
-Location = Annotated[str, pydantic.AfterValidator(located)]
+def model_name(model: str, folder: Path | None) -> str:
+    """A shipped model's name as it is, and a file's path from `folder`."""
+    return located_in(folder, model) if "." in model or "/" in model else model
+
+
+# Paths in a settings file start from that file's folder, which is the context.
+Location = Annotated[str, pydantic.AfterValidator(lambda path, info: located_in(info.context, path))]
+ModelName = Annotated[str, pydantic.AfterValidator(lambda model, info: model_name(model, info.context))]
 OneOrMore = Annotated[
     tuple[_Item, ...], pydantic.BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
@@ -52,6 +58,12 @@ def validate(kind: type[SettingsT], given: Any, origin: object, folder: Path | N
         place = ".".join(str(part) for part in first["loc"])
         message = first["msg"].removeprefix("Value error, ")
         raise HeprecoError(f"{origin}: {place + ': ' if place else ''}{message}") from None
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`base`, except for the keys that `changes` sets, at any depth."""
+    both = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
+    return base | changes | {key: merged(base[key], changes[key]) for key in both}
 
 
 def check_format_version(stored: Any, newest: int, origin: object) -> None:

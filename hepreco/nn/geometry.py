@@ -74,3 +74,9 @@ def pair_features(a: Particles, b: Particles) -> Tensor:
     separation, mass_squared = dy * dy + (2.1 - 2 * cos), mass_squared.relu() + 0.1
     features = [dy, cos, sin, along, across, separation.log(), mass_squared.log(), mass_squared.sqrt()]
     return torch.stack(features).permute(1, 2, 0).reshape(events, n_a, n_b, N_PAIR_FEATURES)
+
+
+def laboratory_features(a: Particles, b: Particles) -> Tensor:
+    """In place of `pair_features`, for a network without the symmetry: both particles' own coordinates."""
+    own, other = (torch.stack([p.px, p.py, p.rapidity, p.mass], -1) for p in (a, b))
+    return torch.cat(torch.broadcast_tensors(own.unsqueeze(2), other.unsqueeze(1)), -1)

@@ -3,30 +3,59 @@
 import itertools
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hepreco.nn.geometry import GEV
+from hepreco.nn.top_heads import Estimate
+from hepreco.tasks.top_products import Role
+from hepreco.tasks.tops import COVERAGE
 
-ASSIGNMENT_WEIGHT = 0.35
+ASSIGNMENT_WEIGHT = 0.25
+ROLE_WEIGHT = 0.15
+DETAIL_WEIGHT = 0.05
 
 
-def top_loss(stages: list[Tensor], logits: Tensor, true: Tensor, owners: Tensor) -> Tensor:
-    """Half on the last decoder layer and half on the earlier ones, plus the assignment of objects to tops.
+def top_loss(estimate: Estimate, true: Tensor, roles: Tensor, kinds: Tensor) -> Tensor:
+    """Half on the last decoder layer and half on the earlier ones, plus the heads' terms.
 
-    `owners` is (events, objects, tops). Each event takes the pairing of predicted and true tops that costs least.
+    `roles` is (events, objects, tops), and `kinds` (events, tops, hadronic reconstructable). Each event takes the
+    pairing of predicted and true tops that costs least.
     """
+    stages, heads = estimate
     costs = [_distance(stage[:, :, None], true[:, None]) for stage in stages]
     cost = (costs[-1] + sum(costs[:-1]) / len(costs[:-1])) / 2 if len(costs) > 1 else costs[0]
+    if heads is None:
+        return (cost * _cheapest_pairing(cost)).sum(2).mean()
 
-    log_share = torch.log_softmax(logits, -1)
+    owners = (roles > 0).float()
     n_owners = owners.sum(-1, keepdim=True)
-    cost = cost - ASSIGNMENT_WEIGHT * (log_share[..., :-1, None] * (owners / n_owners.clamp(min=1))[:, :, None]).sum(1)
-    unowned = -ASSIGNMENT_WEIGHT * (log_share[..., -1:] * (n_owners == 0)).sum((1, 2))
+    shares = owners / n_owners.clamp(min=1)
+    role_shares = torch.stack([shares * (roles == role) for role in Role], -1)
+    log_share, log_role = torch.log_softmax(heads.assignment, -1), torch.log_softmax(heads.roles, -1)
+    cost = cost - ASSIGNMENT_WEIGHT * log_share[..., :-1].transpose(1, 2) @ shares
+    cost = cost - ROLE_WEIGHT * torch.einsum("eopr,eotr->ept", log_role[..., :-1].view_as(role_shares), role_shares)
+    unowned = -((ASSIGNMENT_WEIGHT * log_share[..., -1:] + ROLE_WEIGHT * log_role[..., -1:]) * (n_owners == 0)).sum(1)
+    paired = (cost * _cheapest_pairing(cost)).sum(2) + unowned / true.shape[1]
+    return paired.mean() + DETAIL_WEIGHT * _detail_loss(heads.details, stages[-1].detach(), true, kinds)
 
-    n_tops = true.shape[1]
-    pairings = torch.eye(n_tops, device=true.device)[torch.tensor(list(itertools.permutations(range(n_tops))))]
-    best = (cost[:, None] * pairings).sum((2, 3)).min(1).values
-    return (best + unowned).mean() / n_tops
+
+def _cheapest_pairing(cost: Tensor) -> Tensor:
+    """From (events, predicted, true) costs to permutation matrices of that shape."""
+    n_tops = cost.shape[1]
+    pairings = torch.eye(n_tops, device=cost.device)[torch.tensor(list(itertools.permutations(range(n_tops))))]
+    return pairings[(cost.detach().flatten(1) @ pairings.flatten(1).T).argmin(1)]
+
+
+def _detail_loss(details: Tensor, predicted: Tensor, true: Tensor, kinds: Tensor) -> Tensor:
+    """Paired by dR, as tops are when they are judged. The least pinball loss is where the errors cover `COVERAGE`."""
+    (px, py, y, _), (true_px, true_py, true_y, _) = predicted[:, :, None].unbind(-1), true[:, None].unbind(-1)
+    dphi = torch.atan2(py * true_px - px * true_py, px * true_px + py * true_py)
+    misses = torch.stack([torch.hypot(px, py) - torch.hypot(true_px, true_py), y - true_y, dphi], -1).abs()
+    pairing = _cheapest_pairing(torch.hypot(y - true_y, dphi))
+    excess = ((pairing.unsqueeze(-1) * misses).sum(2) + 1e-4).log() - details[..., 2:]
+    pinball = torch.maximum(COVERAGE * excess, (COVERAGE - 1) * excess)
+    surprise = nn.functional.binary_cross_entropy_with_logits(details[..., :2], pairing @ kinds, reduction="none")
+    return (pinball.sum(-1) + surprise.sum(-1)).mean()
 
 
 def _distance(predicted: Tensor, true: Tensor) -> Tensor:

@@ -43,6 +43,16 @@ def four_vectors(collection: ak.Array, *extra: str) -> Table:
     return table.with_columns(mass=np.maximum(table["mass"], 0) if has_mass else np.zeros_like(table["pt"]))
 
 
+def masked(values: Array, valid: Array) -> ak.Array:
+    return ak.Array(ak.contents.ByteMaskedArray(ak.index.Index8(valid), ak.contents.NumpyArray(values), True))
+
+
+def indices(index: Array) -> ak.Array:
+    """With None for -1, which would select the last object. Each row of a matrix becomes a list."""
+    values = masked(index.ravel(), index.ravel() >= 0)
+    return values if index.ndim == 1 else Table(np.arange(len(index) + 1) * index.shape[1], {}).ragged(values)
+
+
 def no_objects(n_events: int) -> ak.Array:
     columns = {name: np.zeros(0, np.float32) for name in FOUR_VECTOR}
     return Table(np.zeros(n_events + 1, np.int64), columns).to_awkward(**VECTOR_OPTIONS)
@@ -52,7 +62,13 @@ def without_none(lists: ak.Array) -> ak.Array:
     """Missing lists become empty, and missing objects, as masks and padding leave them, are dropped."""
     if lists.layout.is_option:
         lists = ak.fill_none(lists, [], axis=0)
-    return ak.drop_none(lists, axis=1) if isinstance(lists.type.content.content, ak.types.OptionType) else lists
+    return ak.drop_none(lists, axis=1) if has_none(lists) else lists
+
+
+def has_none(lists: ak.Array) -> bool:
+    """Whether the lists' items are of a type that can be missing."""
+    kind = lists.type.content
+    return isinstance((kind.content if isinstance(kind, ak.types.OptionType) else kind).content, ak.types.OptionType)
 
 
 def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
@@ -89,7 +105,7 @@ def finite_events(table: Table, fields: Iterable[str] = FOUR_VECTOR) -> Array:
     finite = np.ones(table.n_events, bool)
     for field in fields:
         if not np.isfinite(table[field]).all():
-            finite[table.event[~np.isfinite(table[field])]] = False
+            finite[table.event[np.nonzero(~np.isfinite(table[field]))[0]]] = False
     return finite
 
 

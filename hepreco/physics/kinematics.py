@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from hepreco.physics.table import Array, Table, kernel
+from hepreco.physics.table import FOUR_VECTOR, Array, Table, kernel
 
 
 def wrap(angle: Array) -> Array:
@@ -33,6 +33,13 @@ def cylindrical(px: Array, py: Array, pz: Array, energy: Array) -> dict[str, Arr
         "phi": np.arctan2(py, px),
         "mass": np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0)),
     }
+
+
+def summed(vectors: Table, rows: Array) -> dict[str, Array]:
+    """The four-vector sum of each line of `rows`, with its rapidity."""
+    parts = cartesian(*(vectors[field][rows.T].astype(float) for field in FOUR_VECTOR))
+    total = cylindrical(*(component.sum(axis=0) for component in parts))
+    return total | {"rapidity": rapidity(total["pt"], total["eta"], total["mass"])}
 
 
 def transverse_sum(objects: Table, pt: Array) -> Array:

@@ -8,9 +8,19 @@ import awkward as ak
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
+from hepreco.errors import HeprecoError
 from hepreco.physics import choices
 from hepreco.physics.choices import NONE
-from hepreco.physics.collections import finite_events, flat, four_vectors, no_objects, require, subset, without_none
+from hepreco.physics.collections import (
+    finite_events,
+    flat,
+    four_vectors,
+    has_none,
+    no_objects,
+    require,
+    subset,
+    without_none,
+)
 from hepreco.physics.kinematics import nearest
 from hepreco.physics.table import FOUR_VECTOR, Array, Table
 from hepreco.settings import Settings
@@ -82,7 +92,8 @@ class PhotonCuts(Cuts):
 class Objects:
     """Selected objects, with one entry for each event. Collections that are left out count as empty.
 
-    `jets` need a boolean field `btag`, or one of NanoAOD's b-tag discriminants.
+    `jets` need a boolean field `btag`, or one of NanoAOD's b-tag discriminants. Results point to an object by its
+    field `index`, or else by its place in the list that is given here.
     """
 
     jets: ak.Array
@@ -93,6 +104,7 @@ class Objects:
     passed: ak.Array = None
     cuts: dict[str, Array] = field(default_factory=dict, repr=False)
     """The event cuts behind `passed`, in order."""
+    _tables: dict[str, Table] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         n_events = len(self.jets)
@@ -100,12 +112,30 @@ class Objects:
             given = getattr(self, name)
             if given is not None and given.ndim != 2:
                 raise ValueError(f"{name} must hold a list of objects for each event")
+            if given is not None and has_none(given) and "index" not in given.fields:
+                given = ak.with_field(given, ak.local_index(given), "index")
             object.__setattr__(self, name, no_objects(n_events) if given is None else without_none(given))
         if self.passed is None:
             object.__setattr__(self, "passed", ak.Array(np.ones(n_events, bool)))
         for name in ("electrons", "muons", "photons", "met", "passed"):
             if getattr(self, name) is not None and len(getattr(self, name)) != n_events:
                 raise ValueError(f"{name} has {len(getattr(self, name))} events, but jets has {n_events}")
+
+    def table(self, name: str) -> Table:
+        """The four-vectors and `index` of one collection, as flat columns."""
+        if name not in self._tables:
+            collection = getattr(self, name)
+            table = four_vectors(collection, *{"index"} & set(collection.fields))
+            self._tables[name] = table if "index" in table.columns else table.with_columns(index=table.position)
+        return self._tables[name]
+
+    @property
+    def btagged(self) -> Array:
+        """One flag a jet."""
+        tagged = flat(self.jets["btag"]) if "btag" in self.jets.fields else choices.btagged(self.jets)
+        if tagged.dtype != bool:
+            raise HeprecoError("the jets' field btag must be True or False, not a score")
+        return tagged
 
 
 class Accepted(NamedTuple):
@@ -179,10 +209,10 @@ class Selection(Settings):
         enough = (count["Jet"] >= self.min_jets) | (count["Electron"] + count["Muon"] >= self.min_leptons)
         cuts[f"at least {self.min_jets} jets or {self.min_leptons} lepton"] = enough
         return Objects(
-            jets=subset(stored["Jet"], keep["Jet"], **tags),
-            electrons=subset(stored["Electron"], keep["Electron"]),
-            muons=subset(stored["Muon"], keep["Muon"]),
-            photons=subset(stored["Photon"], keep["Photon"]),
+            jets=subset(stored["Jet"], keep["Jet"], index=tables["Jet"].position, **tags),
+            electrons=subset(stored["Electron"], keep["Electron"], index=tables["Electron"].position),
+            muons=subset(stored["Muon"], keep["Muon"], index=tables["Muon"].position),
+            photons=subset(stored["Photon"], keep["Photon"], index=tables["Photon"].position),
             met=met,
             passed=ak.Array(np.all(list(cuts.values()), axis=0)),
             cuts=cuts,

@@ -100,7 +100,11 @@ class Table:
 
     def sorted_by(self, key: Array) -> "Table":
         """Within each event."""
-        return Table(self.offsets, self._take(_order_within(self.offsets, key.astype(float))))
+        return Table(self.offsets, self._take(self.order_by(key)))
+
+    def order_by(self, key: Array) -> Array:
+        """The rows that sort each event."""
+        return _order_within(self.offsets, key.astype(float))
 
     def sorted_by_pt(self) -> "Table":
         return self.sorted_by(-self["pt"])

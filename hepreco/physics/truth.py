@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.collections import VECTOR_OPTIONS, four_vectors, require
+from hepreco.physics.collections import VECTOR_OPTIONS, four_vectors, indices, require
 from hepreco.physics.kinematics import nearest, rapidity, wrap
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import FOUR_VECTOR, Array, Table, kernel
@@ -35,7 +35,7 @@ def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
     columns = {name: tops[name] for name in (*FOUR_VECTOR, "rapidity", "pdgId", "hadronic", "reconstructable")} | {
         "decay": _named(tops["decay"], DECAYS),
         "reason": _named(tops["reason"], REASONS),
-        "jets": ak.from_regular(ak.from_numpy(np.ma.masked_less(index, 0), regulararray=True)),
+        "jets": indices(index),
     }
     return Table(tops.offsets, columns).to_awkward(**VECTOR_OPTIONS)
 

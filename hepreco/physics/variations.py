@@ -1,17 +1,29 @@
 """Systematic variations of the jets, carried through to the missing momentum."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import awkward as ak
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
+from hepreco.errors import HeprecoError
 from hepreco.physics import choices, keyed_random
 from hepreco.physics.collections import event_ids, flat, with_jet_fields
 from hepreco.physics.kinematics import nearest, transverse_sum
 from hepreco.physics.selection import Selection
 from hepreco.physics.table import Array, Table
 from hepreco.settings import Settings
+
+Variation = Callable[[ak.Array, Array], ak.Array]
+"""A user's own: from events, and each event's shift in standard deviations, to the varied events."""
+
+
+def applied(name: str, variation: Variation, events: ak.Array, sigmas: Array) -> ak.Array:
+    varied = variation(ak.Array(events), sigmas)  # a new handle, in case the function assigns to it
+    if not isinstance(varied, ak.Array) or len(varied) != len(events) or not set(events.fields) <= set(varied.fields):
+        raise HeprecoError(f"the variation '{name}' must return all the events, with all their collections")
+    return varied
 
 
 class JetVariation(Settings):
@@ -21,18 +33,21 @@ class JetVariation(Settings):
     resolution: NonNegativeFloat = 0
     seed: NonNegativeInt = 0
 
-    def __call__(self, events: ak.Array, selection: Selection | None = None) -> ak.Array:
+    def __call__(self, events: ak.Array, selection: Selection | None = None, shift: Array | None = None) -> ak.Array:
         """The events with their jets and MET varied. Select them again: jets cross the thresholds both ways.
 
         A jet that is really a selected lepton or photon stays as it is, or it would move MET by that particle's pT.
+        `shift` is a further scale, for each event.
         """
         selection = selection or Selection()
         accepted = selection.accept(events)
         jets = Table.from_awkward(events["Jet"])
-        # A jet's own direction tells it from the others, also in files without event numbers.
-        keys = (number[jets.event] for number in event_ids(events))
-        z = keyed_random.normal(self.seed, *keys, jets["eta"], jets["phi"])
-        factor = (1 + self.scale) * np.maximum(1 + self.resolution * z, 0)
+        factor = np.full(jets.n_rows, 1.0 + self.scale) if shift is None else (1 + self.scale + shift)[jets.event]
+        if self.resolution:
+            # A jet's own direction tells it from the others, also in files without event numbers.
+            keys = (number[jets.event] for number in event_ids(events))
+            z = keyed_random.normal(self.seed, *keys, jets["eta"], jets["phi"])
+            factor *= np.maximum(1 + self.resolution * z, 0)
         for name in ("Electron", "Muon", "Photon"):
             factor[nearest(jets, accepted.tables[name].where(accepted.keep[name]))[1] <= selection.overlap_dr] = 1
 
@@ -40,9 +55,9 @@ class JetVariation(Settings):
             scaled = {
                 name: (jets[name] * factor).astype(np.result_type(jets[name], np.float32)) for name in ("pt", "mass")
             }
-            shift = transverse_sum(jets, scaled["pt"].astype(float) - jets["pt"])
+            moved = transverse_sum(jets, scaled["pt"].astype(float) - jets["pt"])
         if selection.met != choices.NONE:
-            met = _shifted(choices.met_of(events, selection.met), shift)
+            met = _shifted(choices.met_of(events, selection.met), moved)
             events = ak.with_field(events, met, choices.met_name(events, selection.met))
         return with_jet_fields(events, **scaled)
 

@@ -138,7 +138,7 @@ def finish_simulation(
     axes: Axes, results: Results, group: str, lines: list[str], entries: Sequence[tuple[Any, str]]
 ) -> None:
     """Heading, text, legend and y range of a figure that compares with the truth."""
-    highest, lowest = axes.dataLim.y1, 0.0
+    highest, lowest = axes.dataLim.y1, min(1.15 * axes.dataLim.y0, 0) if np.isfinite(axes.dataLim.y0) else 0
     if not 0 < highest < np.inf:
         highest = 1
         axes.set_yscale("linear")

@@ -4,13 +4,13 @@ import json
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from hepreco.plotting import canvas
 from hepreco.plotting.data_mc import data_mc_plots
 from hepreco.plotting.filters import filter_plots
+from hepreco.plotting.scans import scan_plots
 from hepreco.plotting.taggers import tagger_plots
 from hepreco.plotting.tops import top_plots
 from hepreco.progress import progress_bar
@@ -20,8 +20,8 @@ from hepreco.results.tables import tables_of
 from hepreco.results.templates import write_templates
 
 
-def write_report(results: Results, folder: Path, *, plots: bool = True) -> dict[str, Any]:
-    """Write the summary, tables, fit templates, figures and report.html, and return the summary."""
+def write_report(results: Results, folder: Path, *, plots: bool = True) -> None:
+    """Write the summary, tables, fit templates, figures and report.html."""
     summary = summarise(results)
     (folder / "summary.json").write_text(json.dumps(summary, indent=1, allow_nan=False))
     tables = tables_of(summary, results.data_label)
@@ -33,7 +33,13 @@ def write_report(results: Results, folder: Path, *, plots: bool = True) -> dict[
     sections: dict[str, list[tuple[str, str]]] = {}
     with canvas.styled(results.style), progress_bar("Figures", None) as advance:
         for plot in (
-            chain(top_plots(results), tagger_plots(results), filter_plots(results), data_mc_plots(results))
+            chain(
+                top_plots(results),
+                tagger_plots(results),
+                scan_plots(results, summary["robustness"]),
+                filter_plots(results),
+                data_mc_plots(results),
+            )
             if plots
             else ()
         ):
@@ -47,4 +53,3 @@ def write_report(results: Results, folder: Path, *, plots: bool = True) -> dict[
         summary=summary, tables=tables, sections=sections, provenance=results.provenance
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
-    return summary

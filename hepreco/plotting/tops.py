@@ -1,6 +1,6 @@
 """Predicted against true tops."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,21 @@ from matplotlib.figure import Figure
 
 from hepreco.paths import slug
 from hepreco.plotting import canvas
-from hepreco.results.distribution import Histogram, sums_of
-from hepreco.results.resolution import CATEGORIES, TRIPLETS, distribution_of, methods_of, resolution
+from hepreco.plotting.top_details import detail_figures
+from hepreco.results.distribution import Distribution, Histogram, Measured, sums_of
+from hepreco.results.resolution import (
+    CATEGORIES,
+    FROM_JETS,
+    QUANTITIES,
+    TRIPLETS,
+    distribution_of,
+    methods_of,
+    resolution,
+)
 from hepreco.results.stored import Results
 
-_SYMBOLS = {"pt": r"p_\mathrm{T}", "rapidity": "y", "phi": r"\phi"}
-_UNITS = {"pt": " [GeV]", "rapidity": "", "phi": " [rad]"}
+_SYMBOLS = {"pt": r"p_\mathrm{T}", "rapidity": "y", "phi": r"\phi", "pair_mass": "m", "pair_pt": r"p_\mathrm{T}"}
+_UNITS = {"pt": " [GeV]", "rapidity": "", "phi": " [rad]", "pair_mass": " [GeV]", "pair_pt": " [GeV]"}
 # Legend entry, whether of the truth triplets, kinds of top, marker and line.
 _CURVES = (
     ("Reconstructable", False, [0], "o", "-"),
@@ -28,20 +37,26 @@ _CURVES = (
 
 def top_plots(results: Results) -> Iterator[canvas.Plot]:
     for group, histograms in results.by_group("top_performance").items():
-        models = [method for method in methods_of(histograms) if method != TRIPLETS]
+        models = [method for method in methods_of(histograms) if method not in FROM_JETS]
         for method in models or ([] if results.provenance["models"] else [TRIPLETS]):
             if not distribution_of(histograms[f"{method}/pt/error"], CATEGORIES["all"]).is_measurable:
                 continue
-            for name, caption, draw in (
-                ("distribution", "predicted and true distributions", _distribution),
-                ("response", "predicted against true", _response),
-                ("residual", "residuals", _residual),
-                ("resolution", "resolution against true pT", _resolution),
+            stem, section = f"tops_{slug(group)}_{method}", f"Tops: {method} on {group}"
+            for name, caption, draw, source in (
+                ("distribution", "predicted and true distributions", _distribution, "response"),
+                ("response", "predicted against true", _response, "response"),
+                ("residual", "residuals", _residual, "residual"),
+                ("resolution", "resolution against true pT", _resolution, "error_by_pt"),
+                ("bias", "bias against true pT", _bias, "residual_by_pt"),
             ):
                 for quantity in _SYMBOLS:
-                    figure = draw(_Subject(results, group, method, quantity, histograms))
-                    file_name = f"tops_{slug(group)}_{method}_{name}_{quantity}"
-                    yield canvas.Plot(file_name, f"Tops: {method} on {group}", f"{quantity}: {caption}", figure)
+                    if (
+                        found := histograms.get(f"{method}/{quantity}/{source}")
+                    ) is not None and found.values().sum() > 0:
+                        figure = draw(_Subject(results, group, method, quantity, histograms))
+                        yield canvas.Plot(f"{stem}_{name}_{quantity}", section, f"{quantity}: {caption}", figure)
+            for name, caption, figure in detail_figures(results, group, method, histograms):
+                yield canvas.Plot(f"{stem}_{name}", section, caption, figure)
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,10 @@ class _Subject:
     @property
     def axis_label(self) -> str:
         return f"${self.symbol}${_UNITS[self.quantity]}"
+
+    @property
+    def noun(self) -> str:
+        return "top" if self.quantity in QUANTITIES else "top pair"
 
     @property
     def remark(self) -> str:
@@ -101,13 +120,13 @@ def _distribution(subject: _Subject) -> Figure:
     error = np.sqrt(np.maximum(variance, 0)) / denominator
     ratio.errorbar(response.axes["true"].centers, value, error, fmt="o", markersize=4.5, color=canvas.COLOURS[0])
     ratio.set(
-        xlabel=f"Top {subject.axis_label}",
+        xlabel=f"{subject.noun.capitalize()} {subject.axis_label}",
         ylabel="Pred. / true",
         ylim=(0, 2),
         yticks=(0.5, 1, 1.5),
         xlim=edges[[0, -1]],
     )
-    main.set_ylabel(canvas.per_bin("Fraction of tops", edges, subject.axis_label))
+    main.set_ylabel(canvas.per_bin(f"Fraction of {subject.noun}s", edges, subject.axis_label))
     subject.finish(main, entries)
     return figure
 
@@ -124,7 +143,9 @@ def _response(subject: _Subject) -> Figure:
     )
     figure.colorbar(mesh, ax=axes, pad=0.03, extend="min", format="%g").set_label("Share of each true bin [%]")
     axes.plot(edges[[0, -1]], edges[[0, -1]], color="black", linewidth=0.8, linestyle="--")
-    axes.set(xlabel=f"True top {subject.axis_label}", ylabel=f"Predicted top {subject.axis_label}")
+    axes.set(
+        xlabel=f"True {subject.noun} {subject.axis_label}", ylabel=f"Predicted {subject.noun} {subject.axis_label}"
+    )
     title = ", ".join([*canvas.process_label(subject.results, subject.group), subject.remark])
     axes.text(0.05, 0.95, title, transform=axes.transAxes, va="top", size=13.5, bbox={"color": "white", "alpha": 0.7})
     canvas.heading(axes, subject.results, with_data=False, with_luminosity=False)
@@ -156,21 +177,32 @@ def _residual(subject: _Subject) -> Figure:
     return figure
 
 
-def _resolution(subject: _Subject) -> Figure:
+def _against_true_pt(
+    subject: _Subject, name: str, measure: Callable[[Distribution], Measured]
+) -> tuple[Figure, Axes, list[tuple[Any, str]]]:
     figure, axes = canvas.frame()
-    pt = subject.histogram("error_by_pt").axes["true_pt"]
+    pt = subject.histogram(name).axes["true_pt"]
     entries = []
-    for label, histogram, kinds, marker, style in subject.curves("error_by_pt"):
+    for label, histogram, kinds, marker, style in subject.curves(name):
         distributions = [distribution_of(histogram, kinds, index) for index in range(pt.size)]
-        points = [resolution(found) if found.is_measurable else None for found in distributions]
+        points = [measure(found) if found.is_measurable else None for found in distributions]
         if any(points):
             entries.append((canvas.binned_points(axes, pt.edges, points, style | {"marker": marker}, 100), label))
-    axes.set(
-        xlabel=r"True top $p_\mathrm{T}$ [GeV]",
-        ylabel=rf"Median $|\Delta {subject.symbol}|\,/\,|{subject.symbol}^\mathrm{{true}}|$ [%]",
-        xlim=pt.edges[[0, -1]],
-        yscale="log",
-    )
+    axes.set(xlabel=r"True top $p_\mathrm{T}$ [GeV]", xlim=pt.edges[[0, -1]])
+    return figure, axes, entries
+
+
+def _resolution(subject: _Subject) -> Figure:
+    figure, axes, entries = _against_true_pt(subject, "error_by_pt", resolution)
+    axes.set(ylabel=rf"Median $|\Delta {subject.symbol}|\,/\,|{subject.symbol}^\mathrm{{true}}|$ [%]", yscale="log")
     canvas.plain_log_ticks(axes.yaxis)
+    subject.finish(axes, entries)
+    return figure
+
+
+def _bias(subject: _Subject) -> Figure:
+    figure, axes, entries = _against_true_pt(subject, "residual_by_pt", Distribution.median)
+    axes.axhline(0, color="black", linewidth=0.8, linestyle="--")
+    axes.set_ylabel(r"Median $p_\mathrm{T}^\mathrm{pred} / p_\mathrm{T}^\mathrm{true} - 1$ [%]")
     subject.finish(axes, entries)
     return figure

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import hist
-from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, field_validator, model_validator
 
 from hepreco.errors import did_you_mean
+from hepreco.model import Device
 from hepreco.physics.expression import Formula
 from hepreco.physics.selection import Selection
 from hepreco.physics.variations import JetVariation
 from hepreco.reading import Layout
 from hepreco.results.stored import Alternative, Style
-from hepreco.settings import Location, OneOrMore, Settings, located
+from hepreco.settings import Location, ModelName, OneOrMore, Settings
 
 MAX_BINS = 10_000
+MAX_SCAN_POINTS = 100
+SCANNED = {"jet_scale": "scale", "jet_resolution": "resolution"}  # to the fields of a JetVariation
 
 
 def _identifier(name: str) -> str:
@@ -105,7 +108,7 @@ class Analysis(Settings):
     luminosity: PositiveFloat | None = None
     """In 1/pb."""
     selection: Selection = Selection()
-    models: OneOrMore[str] = ("cpt",)
+    models: OneOrMore[ModelName] = ("cpt",)
     stored_taggers: OneOrMore[Annotated[Identifier, AfterValidator(lambda name: name.removeprefix("Jet_"))]] = ()
     """Discriminants in the files, such as btagDeepFlavB, to draw beside the taggers among the models."""
     regions: dict[str, Region] = Field({"selected": Region()}, min_length=1)
@@ -117,17 +120,30 @@ class Analysis(Settings):
     corrections: dict[Identifier, Correction] = Field({})
     weights: dict[Identifier, Weight] = Field({})
     jet_variations: dict[Identifier, JetVariation] = Field({})
+    scan: dict[Identifier, Annotated[tuple[float, ...], Field(max_length=MAX_SCAN_POINTS)]] = Field({})
+    """The sizes of each variation at which the models are judged."""
+    signals: OneOrMore[str] = ()
+    """Groups that classifiers should pick out of the rest of the simulation."""
+    chi_square: bool = False
+    device: Device = "cpu"
     friend_trees: bool = False
     skip_bad_files: bool = False
     style: Style = Style()
 
     @field_validator("models")
     @classmethod
-    def _locate_models(cls, models: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    def _models_differ(cls, models: tuple[str, ...]) -> tuple[str, ...]:
         named = [model for model in models if model != "none"]
         if len({alias(model) for model in named}) < len(named):
             raise ValueError("two models have the same name")
-        return tuple(located(model, info) if "." in model or "/" in model else model for model in named)
+        return tuple(named)
+
+    @field_validator("scan")
+    @classmethod
+    def _sizes_are_possible(cls, scan: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        if min(scan.get("jet_scale") or [0]) <= -1 or min(scan.get("jet_resolution") or [0]) < 0:
+            raise ValueError("a jet_scale must be above -1, and a jet_resolution cannot be negative")
+        return {name: tuple(sorted(set(sizes) - {0})) for name, sizes in scan.items()}
 
     @field_validator("regions", mode="before")
     @classmethod
@@ -143,6 +159,7 @@ class Analysis(Settings):
             (f"weights.{name}.datasets", weight.datasets, {*self.datasets, *groups})
             for name, weight in self.weights.items()
         ]
+        references.append(("signals", self.signals, groups))
         references.append(("style.labels", tuple(self.style.labels), groups | set(self.regions)))
         for name, dataset in self.datasets.items():
             nominal = {

@@ -11,15 +11,23 @@ from hepreco.atomic import replacing
 from hepreco.physics.collections import EVENT_ID
 from hepreco.physics.table import Array
 
+_JET_INDICES = ("jet_b", "jet_q1", "jet_q2")
+_INDICES = (*_JET_INDICES, "electron", "muon")
+
 
 def entries(events: ak.Array, outputs: dict[str, ak.Array], passed: Array) -> ak.Array:
-    """Plain numbers, with NaN for the scores of a jet that has none."""
+    """Plain numbers, with NaN for a score that is missing, and -1 for an index, as in NanoAOD."""
     branches = {name: events[name] for name in EVENT_ID if name in events.fields} | {"selected": passed}
     for name, output in outputs.items():
-        branches[name] = ak.zip(
-            {f: ak.values_astype(ak.fill_none(output[f], np.nan), np.float32) for f in output.fields}
-        )
+        fields = {field: output[field] for field in output.fields}
+        if (jets := fields.pop("jets", None)) is not None:
+            fields |= {field: jets[:, :, slot] for slot, field in enumerate(_JET_INDICES)}
+        branches[name] = ak.zip({field: _plain(values, field in _INDICES) for field, values in fields.items()})
     return ak.Array(ak.to_packed(ak.zip(branches, depth_limit=1)).layout)
+
+
+def _plain(values: ak.Array, is_index: bool) -> ak.Array:
+    return ak.values_astype(ak.fill_none(values, -1 if is_index else np.nan), np.int32 if is_index else np.float32)
 
 
 def save_part(friend: ak.Array, folder: Path, chunk: int) -> None:

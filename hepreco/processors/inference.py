@@ -1,6 +1,7 @@
-"""A run's models on one chunk: first the taggers, whose b-tags the selection may use, then the top models."""
+"""A run's models on one chunk: first the taggers, whose b-tags the selection may use, then the others."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import awkward as ak
 import numpy as np
@@ -13,7 +14,9 @@ from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Array, Table
 from hepreco.physics.tracks import TRUTH
 from hepreco.processors.analysis import Analysis, alias
-from hepreco.results.resolution import TRIPLETS
+from hepreco.results.resolution import CHI_SQUARE, TRIPLETS
+from hepreco.settings import merged
+from hepreco.tasks import classifier, tops
 from hepreco.tasks.flavour import FlavourCard, Jets
 
 UNTAGGED = -99.0  # the D_b of a jet outside the tagger's selection
@@ -31,21 +34,25 @@ class Reconstruction:
     events: ak.Array
     """With each tagger's D_b as the field NAME_db of the jets."""
     objects: Objects
-    tops: dict[str, ak.Array]
+    tops: dict[str, Table]
     tagged: dict[str, Tagged]
+    scores: dict[str, Array]
+    """Of the classifiers, with NaN where an event has none."""
     filtered: dict[str, ak.Array]
 
     def outputs(self) -> dict[str, ak.Array]:
+        """As the models themselves return them."""
         return (
-            self.tops
-            | self.filtered
+            {name: tops.as_awkward(found) for name, found in self.tops.items()}
             | {name: FlavourCard.aligned(t.jets, t.scores, None) for name, t in self.tagged.items()}
+            | {name: classifier.as_awkward(score) for name, score in self.scores.items()}
+            | self.filtered
         )
 
 
 def load_models(analysis: Analysis) -> dict[str, Model]:
-    models = {alias(name): Model.load(name) for name in analysis.models}
-    taken = (*COLLECTIONS, "met", "jet", "lepton", TRIPLETS)
+    models = {alias(name): Model.load(name, device=analysis.device) for name in analysis.models}
+    taken = (*COLLECTIONS, "met", "jet", "lepton", TRIPLETS, CHI_SQUARE)
     for name, model in models.items():
         if model.card and name in taken:
             raise HeprecoError(f"{model.name}: formulas already use the name '{name}'; rename the file")
@@ -53,9 +60,12 @@ def load_models(analysis: Analysis) -> dict[str, Model]:
 
 
 def reconstruct(
-    events: ak.Array, selection: Selection, models: dict[str, Model], *, judge_tracks: bool
+    events: ak.Array, selection: Selection, models: dict[str, Model], *, judge_tracks: bool, every_event: bool = False
 ) -> Reconstruction:
-    """With `judge_tracks`, origins and vertices are predicted too, if there is truth to compare them with."""
+    """With `judge_tracks`, origins and vertices are predicted too, if there is truth to compare them with.
+
+    Only with `every_event` do those that fail the selection get tops.
+    """
     tagged = {}
     for name, model in models.items():
         if isinstance(card := model.card, FlavourCard):
@@ -66,18 +76,31 @@ def reconstruct(
             db = np.full(jets.every.n_rows, UNTAGGED)
             db[jets.chosen] = tagged[name].scores["db"]
             events = with_jet_fields(events, **{f"{name}_db": db})
+
+    # Models share what they can: a study may run dozens that differ only in their weights.
     objects = selection(events)
-    filtered = {name: model(events) for name, model in models.items() if model.card.task == "filter"}
-    tops = {}
-    for name in (name for name in models if models[name].card.task == "tops"):
-        own = overridden(models[name].selection, selection)
-        tops[name] = models[name].predict(objects if own.model_dump() == selection.model_dump() else own(events))
-    return Reconstruction(events, objects, tops, tagged, filtered)
+
+    @cache
+    def selected(own: Selection) -> Objects:
+        return objects if own.model_dump() == selection.model_dump() else own(events)
+
+    @cache
+    def classifier_features(own: Selection, variables: tuple[str, ...]) -> Table:
+        return classifier.features(events, selected(own), variables)
+
+    found = Reconstruction(events, objects, {}, tagged, {}, {})
+    for name, model in models.items():
+        card, own = model.card, overridden(model.selection, selection)
+        if isinstance(card, tops.TopCard):
+            inputs = tops.features(selected(own), None if every_event else np.asarray(objects.passed))
+            found.tops[name] = tops.predict(model.network, inputs)
+        elif isinstance(card, classifier.ClassifierCard):
+            found.scores[name] = card.score(model.network, classifier_features(own, card.variables))
+        elif card.task == "filter":
+            found.filtered[name] = model(events)
+    return found
 
 
 def overridden(trained: Selection, analysis: Selection) -> Selection:
     """A model keeps the selection that it was trained with, except where the analysis sets a key."""
-    merged = trained.model_dump()
-    for key, value in analysis.model_dump(exclude_unset=True).items():
-        merged[key] = merged[key] | value if isinstance(value, dict) else value
-    return Selection.model_validate(merged)
+    return Selection.model_validate(merged(trained.model_dump(), analysis.model_dump(exclude_unset=True)))

@@ -45,6 +45,7 @@ def normalised(plan: Plan, name: str, sums: dict[str, Any], notes: list[str]) ->
         top_performance={key: h * scale for key, h in sums["top_performance"].items() if sums["counts"]["tops"]},
         tagger_performance={key: histogram * scale for key, histogram in sums["tagger_performance"].items()},
         filter_performance={key: histogram * scale for key, histogram in sums["filter_performance"].items()},
+        scan={key: histogram * scale for key, histogram in sums["scan"].items()},
         example_jets={tagger: jets[0] for tagger, jets in sums["example_jets"].items() if jets},
     )
 

@@ -42,6 +42,9 @@ def _standard(analysis: Analysis, models: dict[str, Model]) -> dict[str, Observa
                 for field, label in _FILTER_OUTPUTS.items()
             }
             continue
+        if model.card.task == "classifier":
+            rows[f"{name}_score"] = (f"{name}.score", 25, 0, 1, f"Score ({name})")
+            continue
         if model.card.task == "flavour":
             rows |= {f"{name}_d{q}": (f"{name}.d{q}", 40, -8, 12, f"$D_{q}$ ({name})") for q in "bc"}
             continue
@@ -51,6 +54,7 @@ def _standard(analysis: Analysis, models: dict[str, Model]) -> dict[str, Observa
             f"{name}_rapidity": (f"{name}.rapidity", 24, -3, 3, f"{top} rapidity"),
             f"{name}_phi": (f"{name}.phi", 16, -np.pi, np.pi, rf"{top} $\phi$ [rad]"),
             f"{name}_mass": (f"{name}.mass", 20, 172, 173, f"{top} mass [GeV]"),
+            f"{name}_system_pt": (f"sum({name}).pt", 25, 0, 500, f"{top} system {_PT} [GeV]"),
             f"{name}_system_mass": (f"sum({name}).mass", 24, 300, 1500, f"{top} system mass [GeV]"),
         }
     return {

@@ -1,6 +1,6 @@
 """The coffea processor: one dataset's events in, sums and histograms out."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import awkward as ak
@@ -9,16 +9,17 @@ from coffea.processor import ProcessorABC
 
 from hepreco.model import Model
 from hepreco.physics import choices, expression, truth
-from hepreco.physics.collections import EVENT_ID, event_weights, finite_events, four_vectors
+from hepreco.physics.collections import EVENT_ID, event_weights, finite_events
 from hepreco.physics.scope import Scope, branches_in
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import Array
-from hepreco.physics.variations import JetVariation
-from hepreco.processors import filter_performance, friends, tagger_performance, top_performance
+from hepreco.physics.variations import Variation
+from hepreco.processors import filter_performance, friends, scan, tagger_performance, top_performance
 from hepreco.processors.analysis import Analysis
 from hepreco.processors.data_quality import DataQuality
 from hepreco.processors.inference import Reconstruction, load_models, overridden, reconstruct
 from hepreco.processors.observables import Booking
+from hepreco.processors.variations import Vary, scan_points, systematics
 from hepreco.processors.weights import Weights, load_correction
 from hepreco.results.stored import NOMINAL
 from hepreco.tasks.event_filter import FilterCard
@@ -31,7 +32,7 @@ def branches_of(analysis: Analysis, models: dict[str, Model]) -> set[str]:
     branches = (
         analysis.selection.branches() | truth.BRANCHES | analysis.all_triggers | {"genWeight", *analysis.met_filters}
     )
-    if analysis.golden_json or analysis.jet_variations or analysis.friend_trees:
+    if analysis.golden_json or analysis.jet_variations or analysis.scan or analysis.friend_trees:
         branches |= set(EVENT_ID)
     if analysis.stored_taggers:
         branches |= {f"Jet_{field}" for field in (*analysis.stored_taggers, "hadronFlavour")}
@@ -42,7 +43,13 @@ def branches_of(analysis: Analysis, models: dict[str, Model]) -> set[str]:
 class AnalysisProcessor(ProcessorABC):
     """Outputs add up over chunks. Weights are the generator's times the analysis's, not yet normalised."""
 
-    def __init__(self, analysis: Analysis, dataset: str, models: dict[str, Model] | None = None) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        dataset: str,
+        models: dict[str, Model] | None = None,
+        variations: Mapping[str, Variation] | None = None,
+    ) -> None:
         settings = analysis.datasets[dataset]
         self._is_data = bool(settings.data)
         self._selection, self._regions = analysis.selection, analysis.regions
@@ -52,16 +59,20 @@ class AnalysisProcessor(ProcessorABC):
         self._fields = set().union(*(expression.words(formula)[1] for formula in analysis.formulas()))
         self._corrections = {name: load_correction(correction) for name, correction in analysis.corrections.items()}
         is_varied = not self._is_data and not settings.alternative
-        self._jet_variations = dict(_both_ways(analysis.jet_variations)) if is_varied else {}
-        self.booking = Booking(analysis, self._models, [NOMINAL, *self._weights.variations, *self._jet_variations])
+        self._systematics = systematics(analysis, variations or {}) if is_varied else {}
+        self._scan = scan_points(analysis, variations or {}) if is_varied else {}
+        self._chi_square = analysis.chi_square
+        self.booking = Booking(analysis, self._models, [NOMINAL, *self._weights.variations, *self._systematics])
 
     def process(self, events: ak.Array) -> dict[str, Any]:
         generator = np.ones(len(events)) if self._is_data else event_weights(events)
         quality = self._quality.cuts(events)
-        found = reconstruct(events, self._selection, self._models, judge_tracks=not self._is_data)
+        found = reconstruct(
+            events, self._selection, self._models, judge_tracks=not self._is_data, every_event=self._friends
+        )
         scope = self._scope(found)
         weights = self._weights(scope, generator, varied=True)
-        jets = four_vectors(found.objects.jets)
+        jets = found.objects.table("jets")
         tops = truth.label_tops(events, jets) if not self._is_data and "GenPart" in events.fields else None
         finite = (~np.isfinite(weights)).sum(axis=1) == 0
         finite &= True if tops is None else finite_events(tops)
@@ -72,14 +83,30 @@ class AnalysisProcessor(ProcessorABC):
         dropped = self.booking.fill(
             filled, scope, self._in_regions(scope, passed), [NOMINAL, *self._weights.variations], weights
         )
-        for name, variation in self._jet_variations.items():
-            varied = reconstruct(variation(events, self._selection), self._selection, self._models, judge_tracks=False)
-            scope = self._scope(varied)
-            weight = self._weights(scope, generator, varied=False)
-            usable = np.all(
-                list(_cuts(varied.objects, cuts[_FINITE] & np.isfinite(weight[:, 0]), quality).values()), axis=0
+
+        def varied(vary: Vary) -> tuple[Reconstruction, Scope, Array, Array]:
+            again = reconstruct(vary(events), self._selection, self._models, judge_tracks=False)
+            scope = self._scope(again)
+            weight = self._weights(scope, generator, varied=False)[:, 0]
+            usable = cuts[_FINITE] & np.isfinite(weight)
+            return (
+                again,
+                scope,
+                np.all(list(_cuts(again.objects, usable, quality).values()), axis=0),
+                np.where(usable, weight, 0),
             )
-            self.booking.fill(filled, scope, self._in_regions(scope, usable), [name], weight)
+
+        for name, vary in self._systematics.items():
+            _, scope, selected, weight = varied(vary)
+            self.booking.fill(filled, scope, self._in_regions(scope, selected), [name], weight[:, None])
+        nominal, scanned = np.where(cuts[_FINITE], weights[:, 0], 0), {}
+        if self._scan:
+            scanned = scan.models_at(NOMINAL, found, tops, passed, nominal)
+        elif not self._is_data:
+            scanned = scan.classifiers_at(NOMINAL, found, passed, nominal)
+        for point, vary in self._scan.items():
+            again, _, selected, weight = varied(vary)
+            scanned |= scan.models_at(point, again, tops, selected, weight)
 
         counts = {
             "events": len(events),
@@ -92,14 +119,15 @@ class AnalysisProcessor(ProcessorABC):
             "tagger_performance": {},
             "example_jets": {},
             "filter_performance": {},
+            "scan": scanned,
         }
         if tops is not None:
             counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
             output["top_performance"] = top_performance.measure(
-                found.tops, jets, tops.where(passed[tops.event]), weights[:, 0]
+                found.tops, found.objects, tops.where(passed[tops.event]), nominal, chi_square=self._chi_square
             )
         if not self._is_data:
-            output |= self._judge_on_all_events(found, np.where(cuts[_FINITE], weights[:, 0], 0))
+            output |= self._judge_on_all_events(found, nominal)
         if self._friends:
             output["friends"] = [friends.entries(events, found.outputs(), passed)]
         return output | {
@@ -130,14 +158,6 @@ class AnalysisProcessor(ProcessorABC):
         """(events, regions). Data never enters a blinded one, so no file can hold it."""
         inside = [passed & scope.per_event(r.cut) & (not (r.blind and self._is_data)) for r in self._regions.values()]
         return np.stack(inside, axis=1)
-
-
-def _both_ways(variations: dict[str, JetVariation]) -> Iterator[tuple[str, JetVariation]]:
-    """A scale goes up and down. Smearing cannot be taken away, so it only goes up."""
-    for name, variation in variations.items():
-        yield f"{name}_up", variation
-        if variation.scale:
-            yield f"{name}_down", variation.model_copy(update={"scale": -variation.scale})
 
 
 def _cuts(objects: Objects, finite: Array, quality: dict[str, Array]) -> dict[str, Array]:

@@ -5,6 +5,8 @@ hint, and hides the cause of an error. Its processor interface, accumulation and
 """
 
 import importlib.metadata
+import uuid
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -16,6 +18,8 @@ from coffea.processor import accumulate
 from hepreco.errors import HeprecoError, UnreadableFileError
 from hepreco.model import Model
 from hepreco.paths import slug
+from hepreco.physics.collections import EVENT_ID
+from hepreco.physics.variations import Variation
 from hepreco.processors import friends
 from hepreco.processors.analysis import Analysis
 from hepreco.processors.checkpoint import Checkpoint, fingerprint
@@ -71,17 +75,25 @@ class Job:
 class Run:
     """An analysis whose inputs have been checked. Building one finds most faults before any long work starts."""
 
-    def __init__(self, analysis: Analysis, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(
+        self,
+        analysis: Analysis,
+        executor: Executor,
+        variations: Mapping[str, Variation] | None = None,
+        branches: Iterable[str] = (),
+    ) -> None:
+        self._executor, self._variations = executor, dict(variations or {})
         self.models: dict[str, Model] = load_models(analysis)
         opener = Opener()
         self.plan: Plan = make_plan(analysis, self.models, executor, opener)
         check(self.plan)
         settled = self.plan.analysis
         self._job = Job(
-            processors={name: AnalysisProcessor(settled, name, self.models) for name in settled.datasets},
+            processors={
+                name: AnalysisProcessor(settled, name, self.models, self._variations) for name in settled.datasets
+            },
             layouts={name: settled.layout_of(name) for name in settled.datasets},
-            branches=branches_of(settled, self.models),
+            branches={*branches_of(settled, self.models), *branches, *(EVENT_ID if variations else ())},
             skip=settled.skip_bad_files,
             opener=opener,
         )
@@ -102,7 +114,9 @@ class Run:
         """Friend trees go to `staging`. The caller removes the checkpoint once the results are safe."""
         self.rehearse(chunk_size)
         chunks = self._chunks(chunk_size)
-        checkpoint = Checkpoint(output, fingerprint(self.plan, self.models, chunk_size))
+        # There is no telling whether a user's function still does what it did.
+        conditions = uuid.uuid4().hex if self._variations else fingerprint(self.plan, self.models, chunk_size)
+        checkpoint = Checkpoint(output, conditions)
         resumed, sums = checkpoint.load()
         with progress_bar("Events", sum(chunk.stop - chunk.start for chunk in chunks[resumed:])) as advance:
             for number, result in enumerate(self._executor.map(self._job, chunks[resumed:]), start=resumed):

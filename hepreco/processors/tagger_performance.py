@@ -18,7 +18,7 @@ from hepreco.tasks.flavour import FLAVOURS, discriminant, flavour_index
 
 _PT = hist.axis.Variable([20, 40, 60, 85, 120, 175, 250, 500, 1000, 1500, 3000], name="pt")
 _ETA = hist.axis.Regular(8, 0, 4, name="abs_eta")
-_SCORE = hist.axis.Regular(600, -14, 16, name="discriminant")
+DISCRIMINANT = hist.axis.Regular(600, -14, 16, name="discriminant")
 
 
 def measure(found: Reconstruction, stored: Sequence[str], weights: Array) -> dict[str, Any]:
@@ -47,8 +47,8 @@ def measure(found: Reconstruction, stored: Sequence[str], weights: Array) -> dic
 def _b_tagging(name: str, jets: Table, score: Array, weight: Array) -> dict[str, Histogram]:
     flavour = codes("flavour", FLAVOURS), flavour_index(jets["hadronFlavour"])
     return {
-        f"{name}/db_by_pt": histogram(weight, flavour, (_PT, jets["pt"]), (_SCORE, score)),
-        f"{name}/db_by_eta": histogram(weight, flavour, (_ETA, np.abs(jets["eta"])), (_SCORE, score)),
+        f"{name}/db_by_pt": histogram(weight, flavour, (_PT, jets["pt"]), (DISCRIMINANT, score)),
+        f"{name}/db_by_eta": histogram(weight, flavour, (_ETA, np.abs(jets["eta"])), (DISCRIMINANT, score)),
     }
 
 
@@ -57,9 +57,9 @@ def _other_discriminants(name: str, scores: dict[str, Array], flavour: Array, we
     scanned = np.concatenate([discriminant(scores["pb"], scores["pc"], scores["pu"], fc) for fc in FC_SCAN])
     fc = codes("fc", [str(fc) for fc in FC_SCAN]), np.repeat(np.arange(n), len(flavour))
     return {
-        f"{name}/dc": histogram(weight, (codes("flavour", FLAVOURS), flavour), (_SCORE, scores["dc"])),
+        f"{name}/dc": histogram(weight, (codes("flavour", FLAVOURS), flavour), (DISCRIMINANT, scores["dc"])),
         f"{name}/db_by_fc": histogram(
-            np.tile(weight, n), (codes("flavour", FLAVOURS), np.tile(flavour, n)), fc, (_SCORE, scanned)
+            np.tile(weight, n), (codes("flavour", FLAVOURS), np.tile(flavour, n)), fc, (DISCRIMINANT, scanned)
         ),
     }
 

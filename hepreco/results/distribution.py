@@ -55,6 +55,9 @@ class Distribution:
         spread = min(2 * deviation, 0.9 * min(q, 1 - q))
         return float((self.quantile(q + spread) - self.quantile(q - spread)) / (2 * spread) * deviation)
 
+    def median(self) -> Measured:
+        return Measured(self.quantile(0.5), self.quantile_error(0.5))
+
     def share_above(self, threshold: float) -> Measured:
         sumw, sumw2 = self._below_each(np.array(threshold))
         return proportion(self.total - float(sumw), max(self._variance - float(sumw2), 0), self.total, self._variance)

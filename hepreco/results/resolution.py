@@ -8,6 +8,9 @@ from hepreco.results.distribution import Distribution, Histogram, Measured, sums
 
 QUANTITIES = ("pt", "rapidity", "phi", "mass")
 TRIPLETS = "truth_triplets"
+CHI_SQUARE = "chi_square"
+FROM_JETS = (CHI_SQUARE, TRIPLETS)  # methods that are judged on reconstructable tops alone
+BINNINGS = ("predicted", "true")
 TOP_KINDS = ("reconstructable", "other hadronic", "leptonic")
 CATEGORIES = {
     "all": [0, 1, 2],
@@ -38,14 +41,14 @@ def width(residuals: Distribution, quantity: str) -> Measured:
 
 
 def methods_of(histograms: dict[str, Histogram]) -> list[str]:
-    """The models, then the truth triplets."""
-    return sorted({key.partition("/")[0] for key in histograms}, key=lambda name: (name == TRIPLETS, name))
+    """The models, then the sums of jets."""
+    return sorted({key.partition("/")[0] for key in histograms}, key=lambda name: (name in FROM_JETS, name))
 
 
 @dataclass(frozen=True)
 class Row:
     fraction: float | None
-    """Of the method's tops; None for truth triplets, which exist for one category only."""
+    """Of the method's tops; None for sums of jets, which are judged on one category only."""
     effective_tops: float
     resolution: dict[str, Measured]
     width: dict[str, Measured]
@@ -56,14 +59,14 @@ def resolution_table(histograms: dict[str, Histogram]) -> dict[str, dict[str, Ro
     table: dict[str, dict[str, Row]] = {}
     for method in methods_of(histograms):
         every_top = distribution_of(histograms[f"{method}/pt/error"], CATEGORIES["all"]).total
-        for category in ["reconstructable"] if method == TRIPLETS else CATEGORIES:
+        for category in ["reconstructable"] if method in FROM_JETS else CATEGORIES:
             errors, residuals = (
                 {q: distribution_of(histograms[f"{method}/{q}/{name}"], CATEGORIES[category]) for q in QUANTITIES}
                 for name in ("error", "residual")
             )
             if errors["pt"].is_measurable:
                 table.setdefault(method, {})[category] = Row(
-                    fraction=errors["pt"].total / every_top if method != TRIPLETS and every_top > 0 else None,
+                    fraction=errors["pt"].total / every_top if method not in FROM_JETS and every_top > 0 else None,
                     effective_tops=float(errors["pt"].effective_entries),
                     resolution={q: resolution(errors[q]) for q in QUANTITIES},
                     width={q: width(residuals[q], q) for q in QUANTITIES},

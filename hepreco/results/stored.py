@@ -79,6 +79,8 @@ class DatasetResult(Settings):
     """As tagger/histogram."""
     filter_performance: dict[str, Histogram]
     """As filter/histogram."""
+    scan: dict[str, Histogram] = pydantic.Field({})
+    """As model/point/histogram."""
     example_jets: dict[str, dict[str, Any]]
 
 
@@ -129,7 +131,7 @@ class Results(Settings):
         return groups
 
     def by_group(
-        self, kind: Literal["top_performance", "tagger_performance", "filter_performance"]
+        self, kind: Literal["top_performance", "tagger_performance", "filter_performance", "scan"]
     ) -> dict[str, dict[str, Histogram]]:
         """The comparisons with truth of each process that has any, summed over its datasets."""
         summed: dict[str, dict[str, Histogram]] = {}

@@ -9,8 +9,10 @@ from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.filtering import Filtering
 from hepreco.results.rejection import taggers_of, tagging_summary
 from hepreco.results.resolution import resolution_table
+from hepreco.results.robustness import robustness
 from hepreco.results.stack import stack_of
 from hepreco.results.stored import NOMINAL, Results
+from hepreco.results.top_details import top_details
 
 
 def summarise(results: Results) -> dict[str, Any]:
@@ -18,7 +20,15 @@ def summarise(results: Results) -> dict[str, Any]:
     for dataset in results.datasets.values():
         counts.update(dataset.counts)
     models = results.provenance["models"]
-    heavy = {"yields", "histograms", "top_performance", "tagger_performance", "filter_performance", "example_jets"}
+    heavy = {
+        "yields",
+        "histograms",
+        "top_performance",
+        "tagger_performance",
+        "filter_performance",
+        "scan",
+        "example_jets",
+    }
     return {
         **counts,
         "resolution": {
@@ -28,6 +38,8 @@ def summarise(results: Results) -> dict[str, Any]:
             }
             for group, histograms in results.by_group("top_performance").items()
         },
+        "top_details": {group: top_details(found) for group, found in results.by_group("top_performance").items()},
+        "robustness": robustness(results),
         "tagging": {
             group: {
                 tagger: tagging_summary(histograms, tagger, models.get(tagger, {}).get("working_points", {}))

@@ -1,75 +1,18 @@
-"""The summary's numbers, laid out as tables for the terminal, the report, CSV and LaTeX."""
+"""The summary's numbers, laid out as tables."""
 
-import csv
 import math
-import re
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from hepreco.results.distribution import Measured
 from hepreco.results.resolution import QUANTITIES
+from hepreco.results.text_table import Cell, TextTable
 
-Cell = str | int | float | Measured
 _HEADINGS = {"pt": "pT", "rapidity": "rapidity", "phi": "phi", "mass": "mass"}
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # they would be read as options of a line break
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "\\": r"\textbackslash{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
+_SCAN_TITLES = {
+    "pT bias": ("robustness_tops", "Tops under variations, in %; the bias is the median of predicted / true - 1"),
+    "b efficiency": ("robustness_taggers", "Tagging under variations, in %, at the nominal sample's cut for 70%"),
+    "signal, fixed cut": ("classification", "Efficiency in %, with the cut for 1% of the background"),
 }
-
-
-@dataclass(frozen=True)
-class TextTable:
-    title: str
-    header: list[str]
-    rows: list[list[Cell]]
-
-    def text_rows(self) -> list[list[str]]:
-        return [[_text(cell) for cell in row] for row in self.rows]
-
-    def is_numeric(self, column: int) -> bool:
-        return not all(isinstance(row[column], str) for row in self.rows)
-
-    def to_text(self) -> str:
-        rows = [self.header, *self.text_rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        formats = [f"{'>' if self.is_numeric(column) else '<'}{width}" for column, width in enumerate(widths)]
-        return "\n".join([self.title, *("  ".join(map(format, row, formats)) for row in rows)])
-
-    def write_csv(self, path: Path) -> None:
-        """Full precision, with each uncertainty in a column of its own."""
-        has_error = [any(isinstance(row[i], Measured) for row in self.rows) for i in range(len(self.header))]
-        header: list[Cell] = [
-            c for name, e in zip(self.header, has_error, strict=True) for c in (name, f"{name} error")[: 1 + e]
-        ]
-        rows = [[c for cell, e in zip(row, has_error, strict=True) for c in _pair(cell)[: 1 + e]] for row in self.rows]
-        with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([_inert(cell) for cell in row] for row in (header, *rows))
-
-    def write_latex(self, path: Path) -> None:
-        header, *rows = (
-            " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
-            for row in (self.header, *self.text_rows())
-        )
-        columns = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
-        lines = [
-            f"% {self.title}",
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\hline",
-            header,
-            r"\hline",
-            *rows,
-            r"\hline",
-            r"\end{tabular}",
-        ]
-        path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def tables_of(summary: dict[str, Any], data_label: str) -> dict[str, TextTable]:
@@ -78,7 +21,9 @@ def tables_of(summary: dict[str, Any], data_label: str) -> dict[str, TextTable]:
             summary, "resolution", "Resolution: median of |predicted - true| / |true|, in %", 100
         ),
         "width": _resolution(summary, "width", "Width: (q84 - q16) / 2 of the residual; relative for pT and mass", 1),
+        **_top_details(summary),
         **_tagging(summary),
+        **_robustness(summary),
         **_filtering(summary),
         "yields": _yields(summary, data_label),
         "cutflow": _cutflow(summary),
@@ -102,10 +47,44 @@ def _resolution(summary: dict[str, Any], metric: str, title: str, unit: float) -
     return TextTable(title, ["process", "method", "tops", "share (%)", *_HEADINGS.values()], rows)
 
 
-def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
-    def cells(row: dict[str, Any], unit: float) -> list[Cell]:
-        return ["" if m is None else Measured(unit * m["value"], unit * m["error"]) for m in row.values()]
+def _cells(row: dict[str, Any], unit: float) -> list[Cell]:
+    return ["" if m is None else Measured(unit * m["value"], unit * m["error"]) for m in row.values()]
 
+
+def _top_details(summary: dict[str, Any]) -> dict[str, TextTable]:
+    methods = [(g, name, found) for g, each in summary["top_details"].items() for name, found in each.items()]
+    return {
+        "triplets": TextTable(
+            "Reconstructable tops whose three jets are found, in %",
+            ["process", "method", "all events", "all-hadronic events"],
+            [[g, name, *_cells(found["right_triplet"], 100)] for g, name, found in methods],
+        ),
+        "coverage": TextTable(
+            "True tops within the predicted 68% intervals, in %",
+            ["process", "method", *list(_HEADINGS.values())[:3]],
+            [
+                [g, name, *_cells({q: shares["all"] for q, shares in found["coverage"].items()}, 100)]
+                for g, name, found in methods
+                if "coverage" in found
+            ],
+        ),
+    }
+
+
+def _robustness(summary: dict[str, Any]) -> dict[str, TextTable]:
+    tables: dict[str, TextTable] = {}
+    for group, models in summary["robustness"].items():
+        for model, rows in models.items():
+            metrics = list(rows[0]["metrics"])
+            name, title = _SCAN_TITLES[metrics[0]]
+            table = tables.setdefault(name, TextTable(title, ["process", "model", "variation", "size", *metrics], []))
+            table.rows.extend(
+                [group, model, r["variation"], f"{r['size']:g}", *_cells(r["metrics"], 100)] for r in rows
+            )
+    return tables
+
+
+def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
     taggers = [(group, name, found) for group, taggers in summary["tagging"].items() for name, found in taggers.items()]
     return {
         "rejection": TextTable(
@@ -113,7 +92,7 @@ def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
             ["process", "jets", "b efficiency (%)", "tagger", "c", "light"],
             sorted(
                 (
-                    [group, jets, int(percent), name, *cells(row, 1)]
+                    [group, jets, int(percent), name, *_cells(row, 1)]
                     for group, name, found in taggers
                     for jets, rows in found["rejection"].items()
                     for percent, row in rows.items()
@@ -125,7 +104,7 @@ def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
             "Efficiency at the models' own working points, in %",
             ["process", "tagger", "working point", "b", "c", "light"],
             [
-                [g, name, point, *cells(row, 100)]
+                [g, name, point, *_cells(row, 100)]
                 for g, name, found in taggers
                 for point, row in found["working_points"].items()
             ],
@@ -134,7 +113,7 @@ def _tagging(summary: dict[str, Any]) -> dict[str, TextTable]:
             "Heavy-flavour vertices in b jets, in %",
             ["process", "tagger", "vertices", "efficiency", "purity"],
             [
-                [g, name, mode, *cells(row, 100)]
+                [g, name, mode, *_cells(row, 100)]
                 for g, name, found in taggers
                 for mode, row in found["vertices"].items()
             ],
@@ -210,21 +189,3 @@ def _cutflow(summary: dict[str, Any]) -> TextTable:
         for cut, step in dataset["cutflow"].items()
     ]
     return TextTable("Cutflow", ["dataset", "cut", "events", "weighted"], rows)
-
-
-def _text(cell: Cell) -> str:
-    if isinstance(cell, Measured):
-        decimals = max(0, 1 - math.floor(math.log10(cell.error))) if cell.error > 0 else 0
-        return f"{cell.value:.{decimals}f} ± {cell.error:.{decimals}f}"
-    if isinstance(cell, float):
-        return f"{cell:.1f}" if abs(cell) >= 1 else f"{cell:.2g}"
-    return str(cell)
-
-
-def _pair(cell: Cell) -> tuple[Cell, Cell]:
-    return (cell.value, cell.error) if isinstance(cell, Measured) else (cell, "")
-
-
-def _inert(cell: Cell) -> Cell:
-    """Spreadsheets would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell

@@ -1,6 +1,5 @@
 """Top regression: selected objects in, top four-vectors out."""
 
-from enum import IntEnum
 from typing import Literal
 
 import awkward as ak
@@ -8,26 +7,20 @@ import numpy as np
 
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
-from hepreco.physics import choices
-from hepreco.physics.collections import VECTOR_OPTIONS, finite_events, flat, four_vectors
+from hepreco.physics.collections import VECTOR_OPTIONS, finite_events, flat, indices
 from hepreco.physics.kinematics import pseudorapidity, rapidity
 from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Array, Table, offsets_of
-from hepreco.physics.truth import DECAYS, label_tops, match_product
 from hepreco.tasks.card import Card
+from hepreco.tasks.top_products import SLOTS, Kind, choose_products
 
 FEATURES = ("px", "py", "rapidity", "mass", "kind")
 OUTPUTS = ("px", "py", "rapidity", "mass")
+DETAILS = ("p_hadronic", "p_reconstructable", "pt_error", "rapidity_error", "phi_error")
+PRODUCTS = ("jets", "electron", "muon")
+COVERAGE = 0.68  # of a prediction plus and minus its error
+TOP_MASS = 172.5
 MAX_OBJECTS = 256
-
-
-class Kind(IntEnum):
-    JET = 0
-    B_JET = 1
-    ELECTRON = 2
-    MUON = 3
-    PHOTON = 4
-    MET = 5
 
 
 class TopCard(Card):
@@ -42,83 +35,66 @@ class TopCard(Card):
         return self.predict(network, selection(events))
 
     def predict(self, network: Network, objects: Objects) -> ak.Array:
-        inputs = features(objects)
-        counts, rows = np.zeros(inputs.n_events, np.int64), np.zeros((inputs.n_events, 0, len(OUTPUTS)))
-        for batch, (tops,) in run_batches(network, inputs):
-            rows = rows if rows.size else np.empty((inputs.n_events, *tops.shape[1:]))
-            counts[batch], rows[batch] = tops.shape[1], tops
-        px, py, y, mass = rows[counts > 0].reshape(-1, len(OUTPUTS)).T.copy()
-        pt = np.sqrt(px * px + py * py)
-        columns = {"pt": pt, "eta": pseudorapidity(pt, y, mass), "phi": np.arctan2(py, px), "mass": mass, "rapidity": y}
-        return Table(offsets_of(counts), columns).to_awkward(**VECTOR_OPTIONS)
+        return as_awkward(predict(network, features(objects)))
 
 
-def features(objects: Objects) -> Table:
-    """Rows of `FEATURES` in the column `objects`: jets, electrons, muons, photons, then MET.
+def predict(network: Network, inputs: Table) -> Table:
+    """Four-vectors. Unless the network is one of the baselines, also `DETAILS`, and the indices `PRODUCTS`, or -1."""
+    # An event of one jet shows what the network gives, also where there is no other to run.
+    tops, *heads = network({"objects": np.array([[[1, 0, 0, 0, Kind.JET]]], np.float32)})
+    usable, n_tops = inputs.counts > 0, tops.shape[1]
+    place, n_events = np.cumsum(usable) - 1, int(usable.sum())
+    vectors, details = (np.empty((n_events, n_tops, len(names)), np.float32) for names in (OUTPUTS, DETAILS))
+    products = np.empty((n_events, n_tops, len(SLOTS)), np.int64)
+    for batch, outputs in run_batches(network, inputs):
+        vectors[place[batch]] = outputs[0]
+        if heads:
+            details[place[batch]] = outputs[1]
+            products[place[batch]] = choose_products(outputs[2], inputs.offsets[batch], inputs["objects"])
 
-    An event with no selected object, or with a value that is not finite, has no rows.
+    px, py, y, mass = vectors.reshape(-1, len(OUTPUTS)).T.astype(float, order="C")
+    pt = np.sqrt(px * px + py * py)
+    columns = {"pt": pt, "eta": pseudorapidity(pt, y, mass), "phi": np.arctan2(py, px), "mass": mass, "rapidity": y}
+    if heads:
+        columns |= dict(zip(DETAILS, details.reshape(-1, len(DETAILS)).T.copy(), strict=True))
+        rows = products.reshape(-1, len(SLOTS))
+        index, lepton = np.where(rows >= 0, inputs["index"][rows], -1), inputs["objects"][rows[:, 3], 4]
+        columns["jets"] = index[:, :3]
+        columns |= {kind.name.lower(): np.where(lepton == kind, index[:, 3], -1) for kind in (Kind.ELECTRON, Kind.MUON)}
+    return Table(offsets_of(n_tops * usable), columns)
+
+
+def as_awkward(tops: Table) -> ak.Array:
+    optional = {name: indices(tops[name]) for name in PRODUCTS if name in tops.columns}
+    return tops.with_columns(**optional).to_awkward(**VECTOR_OPTIONS)
+
+
+def features(objects: Objects, wanted: Array | None = None) -> Table:
+    """Rows of `FEATURES` in the column `objects`: jets, electrons, muons, photons, then MET. Also their `index`.
+
+    An event with no selected object, or with a value that is not finite, has no rows; nor has one that is not `wanted`.
     """
     if objects.met is None:
         raise HeprecoError("a top model needs the missing momentum: Objects(jets=..., met=events.MET)")
-    jets = objects.jets
-    tagged = flat(jets["btag"]) if "btag" in jets.fields else choices.btagged(jets)
-    if tagged.dtype != bool:
-        raise HeprecoError("the jets' field btag must be True or False, not a score")
-    n_events = len(jets)
-    met = {"pt": flat(objects.met.pt), "phi": flat(objects.met.phi)} | dict.fromkeys(
-        ("eta", "mass"), np.zeros(n_events)
-    )
-    table = Table.joined(
-        [
-            _rows(four_vectors(jets), np.where(tagged, Kind.B_JET, Kind.JET)),
-            _rows(four_vectors(objects.electrons), Kind.ELECTRON),
-            _rows(four_vectors(objects.muons), Kind.MUON),
-            _rows(four_vectors(objects.photons), Kind.PHOTON),
-            _rows(Table(np.arange(n_events + 1), met), Kind.MET),
-        ]
-    )
-    if table.counts.max(initial=0) > MAX_OBJECTS + 1:
-        raise HeprecoError(f"an event has {table.counts.max() - 1} selected objects; the limit is {MAX_OBJECTS}")
-    usable = (table.counts > 1) & finite_events(table, FEATURES)
-    stacked = Table(table.offsets, {"objects": np.stack([table[name] for name in FEATURES], axis=1)})
-    return stacked if usable.all() else stacked.where(usable[table.event])
+    tables = [objects.table(name) for name in ("jets", "electrons", "muons", "photons")]
+    n_events, zeros = tables[0].n_events, np.zeros(tables[0].n_events, np.float32)
+    met = {"pt": flat(objects.met.pt), "phi": flat(objects.met.phi), "eta": zeros, "mass": zeros}
+    tables.append(Table(np.arange(n_events + 1), met | {"index": np.zeros(n_events, np.int64)}))
+    counts = np.sum([table.counts for table in tables], axis=0)
+    if counts.max(initial=0) > MAX_OBJECTS + 1:
+        raise HeprecoError(f"an event has {counts.max() - 1} selected objects; the limit is {MAX_OBJECTS}")
+    kinds = np.where(objects.btagged, Kind.B_JET, Kind.JET), Kind.ELECTRON, Kind.MUON, Kind.PHOTON, Kind.MET
+    table = Table.joined([_rows(table, kind) for table, kind in zip(tables, kinds, strict=True)])
+    usable = (counts > 1) & finite_events(table, ["objects"]) & (True if wanted is None else wanted)
+    return table if usable.all() else table.where(usable[table.event])
 
 
 def _rows(objects: Table, kind: Array | Kind) -> Table:
     pt, phi, mass = objects["pt"], objects["phi"], objects["mass"]
+    rows = np.empty((len(pt), len(FEATURES)), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
-        values = pt * np.cos(phi), pt * np.sin(phi), rapidity(pt, objects["eta"], mass), mass, np.full(len(pt), kind)
-    return Table(objects.offsets, {name: v.astype(np.float32) for name, v in zip(FEATURES, values, strict=True)})
-
-
-def examples(events: ak.Array, objects: Objects, n_tops: int) -> tuple[Table, Array, Array]:
-    """What training needs: the features, each event's true tops as `OUTPUTS`, and which events are fit to use.
-
-    The features gain a column `owners`: for each object, which of the tops it comes from.
-    """
-    inputs = features(objects)
-    jets = four_vectors(objects.jets)
-    tops = label_tops(events, jets)
-    usable = flat(objects.passed) & (inputs.counts > 0) & (tops.counts == n_tops) & finite_events(tops)
-    tops = tops.where(usable[tops.event])
-
-    owners = np.zeros((inputs.n_rows, n_tops), bool)
-
-    def own(position: Array, found: Array) -> None:
-        owners[(inputs.offsets[tops.event] + position)[found], tops.position[found]] = True
-
-    for jet in tops["jets"].T:
-        own(jet - jets.offsets[tops.event], jet >= 0)
-    leptonic = ~tops["hadronic"] & (tops["decay"] != DECAYS.index("unknown"))
-    leptons = Table.joined([four_vectors(objects.electrons), four_vectors(objects.muons)])
-    lepton = match_product(tops, 1, leptons)
-    own(jets.counts[tops.event] + lepton - leptons.offsets[tops.event], leptonic & (lepton >= 0))
-    # A hadronic tau, or an electron that failed identification, is seen as a jet.
-    jet = match_product(tops, 1, jets)
-    own(jet - jets.offsets[tops.event], leptonic & (lepton < 0) & (jet >= 0))
-    own(inputs.counts[tops.event] - 1, leptonic)
-
-    targets = np.zeros((len(events), n_tops, len(OUTPUTS)), np.float32)
-    values = tops["pt"] * np.cos(tops["phi"]), tops["pt"] * np.sin(tops["phi"]), tops["rapidity"], tops["mass"]
-    targets[tops.event, tops.position] = np.stack(values, axis=1)
-    return inputs.with_columns(owners=owners), targets, usable
+        for column, values in enumerate(
+            (pt * np.cos(phi), pt * np.sin(phi), rapidity(pt, objects["eta"], mass), mass, kind)
+        ):
+            rows[:, column] = values
+    return Table(objects.offsets, {"objects": rows, "index": objects["index"].astype(np.int32)})

@@ -1,8 +1,11 @@
-"""Training examples, read once into flat columns and split by event."""
+"""Training examples as flat columns on disk, split by event."""
 
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import awkward as ak
 import numpy as np
@@ -10,12 +13,14 @@ import numpy as np
 from hepreco.batching import equal_length_batches, gather
 from hepreco.errors import HeprecoError
 from hepreco.physics import keyed_random
-from hepreco.physics.collections import flat
-from hepreco.physics.table import Array, Table
+from hepreco.physics.collections import EVENT_ID, flat
+from hepreco.physics.table import Array, Table, offsets_of
 from hepreco.progress import progress_bar
 from hepreco.reading import EventFile, Layout
 
 _CHUNK_SIZE = 40_000
+_WINDOW_BYTES = 2**30  # of examples that are shuffled together, and so should fit in memory
+_PIECES_IN_A_WINDOW = 1000
 
 
 @dataclass(frozen=True)
@@ -30,19 +35,29 @@ class Examples:
     def __len__(self) -> int:
         return self.objects.n_events
 
-    @classmethod
-    def concatenated(cls, parts: Sequence["Examples"]) -> "Examples":
-        targets = {name: np.concatenate([part.targets[name] for part in parts]) for name in parts[0].targets}
-        return cls(
-            Table.concatenated([part.objects for part in parts]), targets, np.concatenate([p.event for p in parts])
-        )
-
     def batches(self, examples: Array, size: int, rng: np.random.Generator) -> list[Array]:
-        batches = list(equal_length_batches(self.objects.counts, rng.permutation(examples), lambda _: size))
-        return [batches[index] for index in rng.permutation(len(batches))]
+        """In random order, but window by window, so that the disk is not read at random."""
+        shuffled: list[Array] = []
+        for window in self._windows(examples, rng):
+            batches = list(equal_length_batches(self.objects.counts, rng.permutation(window), lambda _: size))
+            shuffled += [batches[index] for index in rng.permutation(len(batches))]
+        return shuffled
 
     def batch(self, examples: Array) -> dict[str, Array]:
         return gather(self.objects, examples) | {name: column[examples] for name, column in self.targets.items()}
+
+    def sample(self, examples: Array, most: int) -> Table:
+        """The objects of evenly spread examples."""
+        return self.objects.of_events(examples[:: 1 + len(examples) // most])
+
+    def _windows(self, examples: Array, rng: np.random.Generator) -> Iterator[Array]:
+        size = sum(column.nbytes for column in (*self.objects.columns.values(), *self.targets.values()))
+        if (n_windows := 1 + size // _WINDOW_BYTES) == 1:
+            yield examples
+            return
+        pieces = np.array_split(examples, n_windows * _PIECES_IN_A_WINDOW)
+        for chosen in np.split(rng.permutation(len(pieces)), n_windows):
+            yield np.concatenate([pieces[index] for index in chosen])
 
 
 @dataclass(frozen=True)
@@ -57,29 +72,59 @@ def load_dataset(
     paths: Sequence[str],
     layout: Layout,
     branches: set[str],
-    make: Callable[[ak.Array], Examples],
+    make: Callable[[ak.Array, str], Examples],
     validation_fraction: float,
+    scratch: Path | None = None,
 ) -> Dataset:
-    """The split follows the event number, so that copies of an event, in any file, fall on the same side."""
-    parts, draws, sources = [], [], []
-    with progress_bar("Reading", len(paths)) as advance:
-        for path in paths:
-            with EventFile.open(path, layout) as file:
-                for numbers, events in _chunks(file, branches):
-                    parts.append(make(events))
-                    draws.append(keyed_random.uniform(numbers[parts[-1].event]))
-                sources.append({"file": path.rpartition("/")[2], "events": len(file), "generated": file.origin()})
-            advance(1)
-    held_out = np.concatenate([np.zeros(0), *draws]) < validation_fraction
+    """The split follows the event number, so that copies of an event, in any file, fall on the same side.
+
+    The examples go to nameless files in `scratch`, which vanish with the process, however it ends.
+    """
+    sources = []
+
+    def parts() -> Iterator[Examples]:
+        with progress_bar("Reading", len(paths)) as advance:
+            for path in paths:
+                with EventFile.open(path, layout) as file:
+                    for start in range(0, len(file), _CHUNK_SIZE):
+                        events = file.events(branches | set(EVENT_ID), start, start + _CHUNK_SIZE)
+                        numbers = flat(events["event"]) if "event" in events.fields else start + np.arange(len(events))
+                        part = make(events, path)
+                        yield Examples(part.objects, part.targets, numbers[part.event].astype(np.uint64))
+                    sources.append({"file": path.rpartition("/")[2], "events": len(file), "generated": file.origin()})
+                advance(1)
+
+    examples = _spooled(parts(), scratch)
+    held_out = keyed_random.uniform(examples.event) < validation_fraction
     if held_out.all() or not held_out.any():
         raise HeprecoError(
             f"{', '.join(paths[:3])}: only {len(held_out)} examples pass the selection and have the truth to learn "
             "from, which is too few to train and validate"
         )
-    return Dataset(Examples.concatenated(parts), np.flatnonzero(~held_out), np.flatnonzero(held_out), sources)
+    return Dataset(examples, np.flatnonzero(~held_out), np.flatnonzero(held_out), sources)
 
 
-def _chunks(file: EventFile, branches: set[str]) -> Iterator[tuple[Array, ak.Array]]:
-    for start in range(0, len(file), _CHUNK_SIZE):
-        events = file.events(branches | {"run", "luminosityBlock", "event"}, start, start + _CHUNK_SIZE)
-        yield flat(events["event"]) if "event" in events.fields else start + np.arange(len(events)), events
+def _spooled(parts: Iterable[Examples], scratch: Path | None) -> Examples:
+    counts, events = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
+    files: dict[tuple[bool, str], tuple[IO[bytes], Array]] = {}
+    with ExitStack() as stack:
+        for part in filter(len, parts):
+            counts.append(part.objects.counts)
+            events.append(part.event)
+            for is_target, columns in ((False, part.objects.columns), (True, part.targets)):
+                for name, column in columns.items():
+                    if (is_target, name) not in files:
+                        files[is_target, name] = stack.enter_context(tempfile.TemporaryFile(dir=scratch)), column[:0]
+                    file, like = files[is_target, name]
+                    file.write(np.ascontiguousarray(column, like.dtype).data)
+        offsets = offsets_of(np.concatenate(counts))
+        mapped: dict[bool, dict[str, Array]] = {False: {}, True: {}}
+        for (is_target, name), (file, like) in files.items():
+            shape = (len(offsets) - 1 if is_target else offsets[-1], *like.shape[1:])
+            file.flush()
+            mapped[is_target][name] = (
+                np.asarray(np.memmap(file, like.dtype, "r", shape=shape))
+                if file.tell()
+                else np.empty(shape, like.dtype)
+            )
+    return Examples(Table(offsets, mapped[False]), mapped[True], np.concatenate(events))

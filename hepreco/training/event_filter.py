@@ -17,13 +17,14 @@ from hepreco.physics.table import Array
 from hepreco.tasks import event_filter as task
 from hepreco.tasks.boosted_trees import BoostedTrees
 from hepreco.training.data import Dataset, Examples
+from hepreco.training.recipe import Recipe
 from hepreco.training.settings import FilterTraining
 
 _MIN_FOR_REWEIGHTING = 200  # validation events that pass
 
 
 @dataclass(frozen=True)
-class FilterRecipe:
+class FilterRecipe(Recipe):
     settings: FilterTraining
 
     @property
@@ -39,7 +40,7 @@ class FilterRecipe:
         settings = self.settings
         return task.branches_for(settings.collection, settings.vertices, self.formulas, settings.selection)
 
-    def examples(self, events: ak.Array) -> Examples:
+    def examples(self, events: ak.Array, path: str) -> Examples:
         settings = self.settings
         trees = task.features(events, settings.collection, settings.vertices)
         scope = task.scope_for(events, settings.selection, self.formulas)
@@ -57,8 +58,8 @@ class FilterRecipe:
         usable = np.flatnonzero(trees.counts)
         return Examples(trees.of_events(usable), {name: column[usable] for name, column in targets.items()}, usable)
 
-    def network(self, data: Dataset) -> nn.Module:
-        targets, rows = data.examples.targets, data.examples.objects
+    def balanced(self, data: Dataset) -> dict[str, Array]:
+        targets = data.examples.targets
         for name, side in (("training", data.training), ("validation", data.validation)):
             if (passing := targets["passes"][side].sum()) in (0, len(side)):
                 share = "all" if passing else "none"
@@ -69,17 +70,13 @@ class FilterRecipe:
             raise HeprecoError(
                 f"reweighting needs {_MIN_FOR_REWEIGHTING} validation events that pass; give more events"
             )
-        targets["weight"] = targets["weight"] / targets["weight"].mean()
-        rate = np.average(targets["passes"][data.training], weights=targets["weight"][data.training])
-        targets["rate"] = np.full(len(data.examples), rate, np.float32)
-        return TreeNetwork(
-            self.settings.network,
-            rows.of_events(data.training[:: 1 + len(data.training) // 5000])["objects"],
-            float(rate),
-        )
+        weight = targets["weight"] / targets["weight"].mean()
+        rate = np.average(targets["passes"][data.training], weights=weight[data.training])
+        return {"weight": weight, "rate": np.full(len(data.examples), rate, np.float32)}
 
-    def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
-        return batch
+    def network(self, data: Dataset) -> nn.Module:
+        sample = data.examples.sample(data.training, 5000)["objects"]
+        return TreeNetwork(self.settings.network, sample, float(data.examples.targets["rate"][0]))
 
     def loss(self, network: TreeNetwork, batch: dict[str, Tensor]) -> Tensor:
         logits, passes, weight = network.logit(batch["objects"])[:, 0], batch["target"], batch["weight"]
@@ -97,9 +94,6 @@ class FilterRecipe:
         change = costs.simulation * (means[0] - kept) / time + (means[1] - inverse) / inverse
         loss: Tensor = change - torch.log(costs.speedup(kept, 1 / inverse))
         return loss
-
-    def inputs(self, objects: Array) -> dict[str, Array]:
-        return {"objects": objects}
 
     @torch.no_grad()
     def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> task.FilterCard:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxscript.optimizer
 import torch
 from torch import nn
 
@@ -23,8 +25,8 @@ def export(
 ) -> None:
     """`checks` are batches of features of several lengths, and `inputs` makes the network's inputs from one."""
     # An axis of length 1 in the example would be frozen.
-    onnx = _serialised(network, card, inputs(np.resize(checks[0][0], (5, 7, checks[0].shape[2]))))
-    model = Model(onnx, str(path))
+    content = _serialised(network, card, inputs(np.resize(checks[0][0], (5, 7, checks[0].shape[2]))))
+    model = Model(content, str(path))
     for batch in checks:
         with torch.no_grad():
             outputs = network(*map(torch.from_numpy, inputs(batch).values()))
@@ -37,23 +39,42 @@ def export(
                     f"{path}: not written, as onnxruntime and torch differ by {worst:.2g} for {batch.shape[1]} objects"
                 )
     with replacing(path) as scratch:
-        scratch.write_bytes(onnx)
+        scratch.write_bytes(content)
+
+
+def load_weights(network: nn.Module, model: Model) -> float:
+    """Take over each weight that has the same name and shape in the model, and return their share of the network."""
+    state = network.state_dict()
+    stored = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load_from_string(model.onnx).graph.initializer}
+    found = {k: torch.from_numpy(v.copy()) for k, v in stored.items() if k in state and v.shape == state[k].shape}
+    share = sum(map(torch.numel, found.values())) / max(sum(map(torch.numel, state.values())), 1)
+    if share < 0.9:
+        raise HeprecoError(f"{model.name}: holds only {share:.0%} of this network's weights, so cannot be its start")
+    network.load_state_dict(found, strict=False)
+    return share
 
 
 def _serialised(network: nn.Module, card: Card, example: dict[str, Array]) -> bytes:
     free_axes = tuple({0: "examples", 1: "objects"} if name == "objects" else {0: name} for name in example)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it reports each torchvision operator that it lacks
+    for chatty in ("torch.onnx", "onnx_ir"):  # about each torchvision operator that is missing, and each kept weight
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # torch's use of its own deprecated parts
         arguments = tuple(map(torch.from_numpy, example.values()))
         program = torch.onnx.export(
-            network, arguments, input_names=list(example), dynamic_shapes=free_axes, verbose=False
+            network, arguments, input_names=list(example), dynamic_shapes=free_axes, optimize=False, verbose=False
         )
     assert program is not None
+    # While they are inputs, the weights keep their names and are not folded into other constants.
+    names, graph = network.state_dict(), program.model.graph
+    graph.inputs.extend([value for name, value in graph.initializers.items() if name in names])
+    onnxscript.optimizer.optimize(program.model)
+    while len(graph.inputs) > len(example):
+        graph.inputs.pop()
     proto = program.model_proto
     # The exporter's notes are stack traces, with the paths of whoever trained the model.
-    graph = proto.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    written = proto.graph
+    for part in (written, *written.node, *written.input, *written.output, *written.value_info, *written.initializer):
         del part.metadata_props[:]
     proto.metadata_props.add(key=METADATA_KEY, value=card.model_dump_json())
     return bytes(proto.SerializeToString())

@@ -16,14 +16,16 @@ from hepreco.physics.table import Array
 from hepreco.physics.tracks import ORIGINS, TRUTH, track_branches
 from hepreco.tasks.flavour import FLAVOURS, JET_FEATURES, WORKING_POINTS, FlavourCard, Jets, discriminant, flavour_index
 from hepreco.training.data import Dataset, Examples
+from hepreco.training.recipe import Recipe
 from hepreco.training.settings import FlavourTraining
 
 _MIRRORED = (("d0", "dphi", "qOverP"), ("z0SinTheta", "deta", "jet_eta"))  # in phi, and in eta
 _MAX_WEIGHT = 10
+_MAX_JETS_FOR_LIKELIHOOD = 2_000_000
 
 
 @dataclass(frozen=True)
-class FlavourRecipe:
+class FlavourRecipe(Recipe):
     settings: FlavourTraining
 
     @property
@@ -34,7 +36,7 @@ class FlavourRecipe:
     def track_outputs(self) -> bool:
         return self.settings.track_outputs and self.settings.network.body not in ("deep-sets", "likelihood")
 
-    def examples(self, events: ak.Array) -> Examples:
+    def examples(self, events: ak.Array, path: str) -> Examples:
         settings = self.settings
         jets = Jets.of(events, settings.selection, settings.track_cuts, settings.track_variables, truth=True)
         features, tracks = jets.features(settings.track_variables), jets.tracks
@@ -51,22 +53,25 @@ class FlavourRecipe:
         flavour = flavour_index(flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"]))[jets.chosen]
         return Examples(features.with_columns(**labels), {"flavour": flavour}, jets.every.event[jets.chosen])
 
-    def network(self, data: Dataset) -> nn.Module:
+    def balanced(self, data: Dataset) -> dict[str, Array]:
         rows, targets = data.examples.objects, data.examples.targets
         for index, name in enumerate(FLAVOURS):
             if not np.any(targets["flavour"][data.training] == index):
                 raise HeprecoError(f"there are no {name} jets to train on")
-        jets = rows["objects"][rows.offsets[:-1]]
-        targets["weight"] = _balancing_weights(targets["flavour"], jets[:, 1], jets[:, 2])
-        seen = np.flatnonzero(np.isin(np.arange(rows.n_events), data.training)[rows.event])
+        pt, eta = (rows["objects"][rows.offsets[:-1], column] for column in (1, 2))
+        return {"weight": _balancing_weights(targets["flavour"], pt, eta)}
+
+    def network(self, data: Dataset) -> nn.Module:
         if self.settings.network.body == "likelihood":
+            jets = data.training[:: 1 + len(data.training) // _MAX_JETS_FOR_LIKELIHOOD]
+            rows = data.examples.objects.of_events(jets)
             return Likelihood(
-                rows["objects"][seen], *(targets[name][rows.event[seen]] for name in ("flavour", "weight"))
+                rows["objects"], *(data.examples.targets[k][jets][rows.event] for k in ("flavour", "weight"))
             )
-        sample = rows["objects"][seen[:: 1 + len(seen) // 200_000]]
+        sample = data.examples.sample(data.training, 20_000)["objects"]
         return Tagger(self.settings.network, self.settings.track_variables, sample, track_outputs=self.track_outputs)
 
-    def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+    def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         objects = batch["objects"]
         for mirrored in _MIRRORED:
             flips = np.isin((*JET_FEATURES, *self.settings.track_variables), mirrored) & (

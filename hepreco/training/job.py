@@ -2,7 +2,7 @@
 
 import hashlib
 import importlib.metadata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,38 @@ import numpy as np
 import torch
 
 from hepreco.errors import HeprecoError, one_line
+from hepreco.model import Model
 from hepreco.paths import expand
-from hepreco.training.data import Dataset, load_dataset
+from hepreco.physics.variations import Variation
+from hepreco.training.classifier import ClassifierRecipe
+from hepreco.training.data import Dataset
 from hepreco.training.event_filter import FilterRecipe
-from hepreco.training.export import export
+from hepreco.training.export import export, load_weights
 from hepreco.training.flavour import FlavourRecipe
 from hepreco.training.loop import Checkpoint, fit
 from hepreco.training.recipe import Recipe
+from hepreco.training.replicas import Replicas
 from hepreco.training.settings import Training
 from hepreco.training.tops import TopRecipe
 
-_RECIPES: dict[str, Callable[[Any], Recipe]] = {"tops": TopRecipe, "flavour": FlavourRecipe, "filter": FilterRecipe}
+_RECIPES: dict[str, Callable[[Any], Recipe]] = {
+    "classifier": ClassifierRecipe,
+    "tops": TopRecipe,
+    "flavour": FlavourRecipe,
+    "filter": FilterRecipe,
+}
+
+
+def replicas_of(
+    inputs: Sequence[str | Path],
+    settings: Training,
+    variations: Mapping[str, Variation] | None = None,
+    branches: Iterable[str] = (),
+    scratch: Path | None = None,
+) -> Replicas:
+    recipe = _RECIPES[settings.task](settings)
+    paths = recipe.files(list(dict.fromkeys(expand(map(str, inputs)))))
+    return Replicas(paths, settings, recipe, variations or {}, tuple(branches), scratch)
 
 
 def train(
@@ -28,36 +49,50 @@ def train(
     output: Path,
     settings: Training,
     *,
+    variations: Mapping[str, Variation] | None = None,
+    branches: Iterable[str] = (),
     device: str | None = None,
     log: Callable[[str], None] = print,
 ) -> torch.nn.Module:
     """Write a model. After an interruption, the same call goes on from the checkpoint beside `output`."""
-    recipe = _RECIPES[settings.task](settings)
     target = _device(device)
-    paths = list(dict.fromkeys(expand(map(str, inputs))))
-    branches = settings.selection.branches() | recipe.branches
-    data = load_dataset(paths, settings.layout, branches, recipe.examples, settings.validation_fraction)
-    torch.manual_seed(settings.seed)
-    network = recipe.network(data)
-    parameters = sum(parameter.numel() for parameter in network.parameters())
-    log(f"{parameters} parameters; {len(data.training)} examples to train on and {len(data.validation)} to validate")
+    start = Model.load(settings.start_from) if settings.start_from else None
+    output.parent.mkdir(parents=True, exist_ok=True)
+    replicas = replicas_of(inputs, settings, variations, branches, output.parent)
+    recipe, nominal = replicas.recipe, replicas.load()
+    first = replicas.load(0) if replicas.differ else nominal
 
-    checkpoint = Checkpoint(output.with_name(f"{output.name}.checkpoint"), _fingerprint(settings, data))
-    history = fit(network.to(target), recipe, data, settings, checkpoint, log) if parameters else []
+    def data_of(epoch: int) -> Dataset:
+        return replicas.load(epoch) if replicas.differ and epoch else first
+
+    torch.manual_seed(settings.seed)
+    network = recipe.network(first)
+    if start:
+        log(f"Took {load_weights(network, start):.1%} of the weights from {start.name}.")
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    log(f"{len(first.training)} examples to train on and {len(first.validation)} to validate")
+
+    checkpoint = Checkpoint(output.with_name(f"{output.name}.checkpoint"), _fingerprint(settings, first, start))
+    history = []
+    if any(parameter.requires_grad for parameter in network.parameters()):
+        history = fit(network.to(target), recipe, data_of, settings, checkpoint, log)
+    else:
+        recipe.solve(network, map(data_of, range(settings.epochs)))
     provenance = {
-        "settings": settings.model_dump(exclude={"selection"}),
+        "settings": settings.model_dump(exclude={"selection", "start_from", "background"}),
+        "variations": list(replicas.variations),
+        "started_from": start and {"name": Path(start.name).name, "sha256": start.digest, **start.card.provenance},
         "parameters": parameters,
-        "training_examples": len(data.training),
+        "training_examples": len(nominal.training),
         "validation_loss": history,
-        "samples": data.sources,
+        "samples": nominal.sources,
         "versions": {name: importlib.metadata.version(name) for name in ("hepreco", "torch")},
     }
-    card = recipe.card(network.cpu().eval(), data, provenance)
-    batches = data.examples.batches(data.validation, 32, np.random.default_rng(0))
-    one_of_each_length = {data.examples.objects.counts[batch[0]]: batch for batch in batches}
-    export(
-        network, card, recipe.inputs, [data.examples.batch(b)["objects"] for b in one_of_each_length.values()], output
-    )
+    card = recipe.card(network.cpu().eval(), nominal, provenance)
+    examples = nominal.examples
+    batches = examples.batches(nominal.validation, 32, np.random.default_rng(0))
+    one_of_each_length = {examples.objects.counts[batch[0]]: batch for batch in batches}
+    export(network, card, recipe.inputs, [examples.batch(b)["objects"] for b in one_of_each_length.values()], output)
     checkpoint.path.unlink(missing_ok=True)
     return network
 
@@ -69,8 +104,8 @@ def _device(name: str | None) -> torch.device:
         raise HeprecoError(f"cannot train on the device '{name}' ({one_line(error)})") from None
 
 
-def _fingerprint(settings: Training, data: Dataset) -> str:
-    digest = hashlib.sha256(settings.model_dump_json().encode())
+def _fingerprint(settings: Training, data: Dataset, start: Model | None) -> str:
+    digest = hashlib.sha256(f"{settings.model_dump_json()}{start and start.digest}".encode())
     for column in (*data.examples.objects.columns.values(), *data.examples.targets.values(), data.validation):
         digest.update(np.ascontiguousarray(column).data)
     return digest.hexdigest()

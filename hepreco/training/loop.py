@@ -49,65 +49,64 @@ class Checkpoint:
 def fit(
     network: nn.Module,
     recipe: Recipe,
-    data: Dataset,
+    data_of: Callable[[int], Dataset],
     settings: Training,
     checkpoint: Checkpoint,
     log: Callable[[str], None],
 ) -> list[float]:
     """Train in place, on the network's device, and return each epoch's validation loss. The best epoch is kept.
 
+    `data_of` gives each epoch's examples; the first epoch's validate them all.
     All randomness follows from the seed and the step, so a resumed training ends where an unbroken one would.
     """
     optimisers = _optimisers(network, settings)
-    step = 0
+    step, in_epoch = 0, 0
     history: list[float] = []
     best: dict[str, Any] = {}
     if state := checkpoint.load():
         network.load_state_dict(state["network"])
         for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
-        step, history, best = state["step"], state["history"], state["best"]
+        step, in_epoch, history, best = (state[name] for name in ("step", "in_epoch", "history", "best"))
         log(f"Resuming from {checkpoint.path}, after step {step}.")
 
     def save() -> float:
         saved = [optimiser.state_dict() for optimiser in optimisers]
-        checkpoint.save(
-            {"network": network.state_dict(), "optimisers": saved, "step": step, "history": history, "best": best}
-        )
+        progress = {"step": step, "in_epoch": in_epoch, "history": history, "best": best}
+        checkpoint.save({"network": network.state_dict(), "optimisers": saved} | progress)
         return time.monotonic()
 
-    saved_at = time.monotonic()
+    begun = saved_at = time.monotonic()
     for epoch in range(len(history), settings.epochs):
         started = time.monotonic()
+        data = data_of(epoch)
         batches = data.examples.batches(
             data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch])
         )
-        remaining = batches[step - epoch * len(batches) :]
+        remaining = batches[in_epoch:]
         with progress_bar(f"Epoch {epoch + 1}", len(remaining)) as advance:
             for examples in remaining:
                 torch.manual_seed(settings.seed + step)  # for dropout
-                batch = recipe.augment(
+                batch = recipe.mirror(
                     data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step])
                 )
                 # The few events of a rare multiplicity must not count as much as a full batch.
                 loss = recipe.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
-                _update(
-                    network,
-                    optimisers,
-                    loss,
-                    settings.learning_rate * _schedule(settings.schedule, step, settings.epochs * len(batches)),
-                )
-                step += 1
+                pace = _schedule(settings.schedule, epoch * len(batches) + in_epoch, settings.epochs * len(batches))
+                _update(network, optimisers, loss, settings.learning_rate * pace)
+                step, in_epoch = step + 1, in_epoch + 1
                 advance(1)
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     saved_at = save()
         rate = sum(map(len, remaining)) / (time.monotonic() - started)
-        history.append(_validation_loss(network.eval(), recipe, data, settings.batch_size))
+        history.append(_validation_loss(network.eval(), recipe, data_of(0), settings.batch_size))
+        in_epoch = 0
         network.train()
         if history[-1] == min(history):
             best = copy.deepcopy(network.state_dict())
-        saved_at = save()
         log(f"Epoch {epoch + 1} of {settings.epochs}: validation loss {history[-1]:.4f}, {rate:.0f} examples a second")
+    if time.monotonic() - begun > _SECONDS_BETWEEN_CHECKPOINTS:  # in case the export fails
+        save()
     network.load_state_dict(best)
     log(f"Kept the weights of epoch {np.argmin(history) + 1}.")
     return history

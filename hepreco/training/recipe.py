@@ -1,6 +1,8 @@
 """What a task brings to the shared training."""
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -11,21 +13,40 @@ from hepreco.tasks.card import Card
 from hepreco.training.data import Dataset, Examples
 
 
-class Recipe(Protocol):
+class Recipe(ABC):
     @property
+    @abstractmethod
     def branches(self) -> set[str]:
         """Beside the selection's."""
 
-    def examples(self, events: ak.Array) -> Examples: ...
+    def files(self, inputs: list[str]) -> list[str]:
+        """All that is read, given the training's inputs."""
+        return inputs
 
-    def network(self, data: Dataset) -> nn.Module:
-        """May also add targets that depend on the whole of `data`, such as balancing weights."""
+    @abstractmethod
+    def examples(self, events: ak.Array, path: str) -> Examples: ...
 
-    def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]: ...
+    def balanced(self, data: Dataset) -> dict[str, Array]:
+        """Further targets that depend on the whole of `data`, such as balancing weights."""
+        return {}
 
+    @abstractmethod
+    def network(self, data: Dataset) -> nn.Module: ...
+
+    def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+        """Random mirror images: symmetries that the network does not have built in."""
+        return batch
+
+    @abstractmethod
     def loss(self, network: Any, batch: dict[str, Tensor]) -> Tensor: ...
+
+    def solve(self, network: Any, epochs: Iterator[Dataset]) -> None:
+        """Fits a network that has no parameters for gradient descent, if it was not fitted as it was made."""
+        return
 
     def inputs(self, objects: Array) -> dict[str, Array]:
         """All that the exported network takes, for a batch of features."""
+        return {"objects": objects}
 
+    @abstractmethod
     def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> Card: ...

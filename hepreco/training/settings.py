@@ -14,14 +14,26 @@ from pydantic import (
 )
 
 from hepreco.errors import HeprecoError
-from hepreco.nn import cpt, decay_tree, tagger
+from hepreco.model import Model
+from hepreco.nn import classifiers, cpt, decay_tree, tagger
 from hepreco.nn.track_pairs import PAIR_VARIABLES
+from hepreco.paths import as_names
 from hepreco.physics.expression import Formula
 from hepreco.physics.sampling import Costs
 from hepreco.physics.selection import Selection
 from hepreco.physics.tracks import HIT_COUNTS, TrackCuts
 from hepreco.reading import Layout
-from hepreco.settings import Settings, load, read_yaml
+from hepreco.settings import (
+    Location,
+    ModelName,
+    OneOrMore,
+    Settings,
+    located_in,
+    merged,
+    model_name,
+    read_yaml,
+    validate,
+)
 from hepreco.tasks.event_filter import Floor
 from hepreco.tasks.flavour import Fraction, TrackVariables
 
@@ -44,8 +56,19 @@ def _or_name_in(presets: dict[str, Any]) -> BeforeValidator:
     return BeforeValidator(look_up)
 
 
+class Augmentation(Settings):
+    """Standard deviations of the variations that each epoch draws anew."""
+
+    jet_scale: NonNegativeFloat = 0
+    """One shift for all the jets of an event."""
+    jet_resolution: NonNegativeFloat = 0
+    """One for each jet."""
+
+
 class Training(Settings):
     task: str
+    start_from: ModelName | None = None
+    augmentation: Augmentation = Augmentation()
     selection: Selection = Selection()
     layout: Layout = Layout()
     epochs: PositiveInt = 10
@@ -110,11 +133,50 @@ class FilterTraining(Training):
         return self
 
 
-_TASKS: dict[str, type[Training]] = {"tops": TopTraining, "flavour": FlavourTraining, "filter": FilterTraining}
+class ClassifierTraining(Training):
+    task: Literal["classifier"] = "classifier"
+    network: Annotated[classifiers.Algorithm, _or_name_in(classifiers.PRESETS)] = classifiers.Algorithm()
+    background: OneOrMore[Location] = Field(min_length=1)
+    """The training's inputs are the signal."""
+    variables: OneOrMore[Formula] = ()
+    weight: Formula = "1"
+    takes_jet_scale: bool = False
+    """Tell the classifier each event's drawn shift, as a further variable."""
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
+    @model_validator(mode="after")
+    def _scale_is_drawn(self) -> Self:
+        if self.takes_jet_scale and not self.augmentation.jet_scale:
+            raise ValueError("takes_jet_scale needs augmentation.jet_scale")
+        return self
+
+
+_TASKS: dict[str, type[Training]] = {
+    "classifier": ClassifierTraining,
+    "tops": TopTraining,
+    "flavour": FlavourTraining,
+    "filter": FilterTraining,
+}
+
+
+_FINE_TUNING = {"learning_rate": 5e-4}
 
 
 def load_training(path: Path | None, overrides: dict[str, Any]) -> Training:
-    task = str(((read_yaml(path) if path else {}) | overrides).get("task", "tops"))
+    """A model to start from brings its task, selection and network, except where these settings say otherwise."""
+    origin, given = path or "the options", read_yaml(path) if path else {}
+    folder = path and path.resolve().parent
+    # The overrides' paths start from the working folder, and not from the settings'.
+    if start := overrides.get("start_from"):
+        overrides = overrides | {"start_from": model_name(str(start), Path.cwd())}
+    if background := overrides.get("background"):
+        overrides = overrides | {"background": [located_in(Path.cwd(), name) for name in as_names(background)]}
+    given = merged(given, overrides)
+    if start := given.get("start_from"):
+        card = Model.load(model_name(str(start), folder)).card
+        own = {k: v for k, v in card.provenance.get("settings", {}).items() if k not in Training.model_fields}
+        given = merged({"task": card.task, "selection": card.selection.model_dump()} | own | _FINE_TUNING, given)
+    task = str(given.get("task", "classifier" if "background" in given else "tops"))
     if task not in _TASKS:
-        raise HeprecoError(f"{path}: task: must be one of {', '.join(_TASKS)}")
-    return load(_TASKS[task], path, overrides)
+        raise HeprecoError(f"{origin}: task: must be one of {', '.join(_TASKS)}")
+    return validate(_TASKS[task], given, origin, folder)

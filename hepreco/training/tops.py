@@ -8,32 +8,46 @@ import numpy as np
 from torch import Tensor, nn
 
 from hepreco.nn.cpt import CovariantParticleTransformer
+from hepreco.nn.top_baselines import PooledRegression
 from hepreco.nn.top_loss import top_loss
 from hepreco.physics import truth
-from hepreco.physics.table import Array
-from hepreco.tasks import tops
+from hepreco.physics.collections import finite_events, flat
+from hepreco.physics.selection import Objects
+from hepreco.physics.table import Array, Table
+from hepreco.tasks.top_products import Role
+from hepreco.tasks.tops import TopCard, features
 from hepreco.training.data import Dataset, Examples
+from hepreco.training.recipe import Recipe
 from hepreco.training.settings import TopTraining
 
 
 @dataclass(frozen=True)
-class TopRecipe:
+class TopRecipe(Recipe):
     settings: TopTraining
 
     @property
     def branches(self) -> set[str]:
         return truth.BRANCHES
 
-    def examples(self, events: ak.Array) -> Examples:
-        objects, targets, usable = tops.examples(events, self.settings.selection(events), self.settings.tops)
-        kept = np.flatnonzero(usable)
-        return Examples(objects.of_events(kept), {"tops": targets[kept]}, kept)
+    def examples(self, events: ak.Array, path: str) -> Examples:
+        objects, n_tops = self.settings.selection(events), self.settings.tops
+        inputs, tops = features(objects), truth.label_tops(events, objects.table("jets"))
+        usable = flat(objects.passed) & (inputs.counts > 0) & (tops.counts == n_tops) & finite_events(tops)
+        tops, kept = tops.where(usable[tops.event]), np.flatnonzero(usable)
+        vectors = tops["pt"] * np.cos(tops["phi"]), tops["pt"] * np.sin(tops["phi"]), tops["rapidity"], tops["mass"]
+        targets = {
+            name: np.stack(columns, axis=1).astype(np.float32).reshape(-1, n_tops, len(columns))
+            for name, columns in (("tops", vectors), ("kinds", (tops["hadronic"], tops["reconstructable"])))
+        }
+        rows = Table(inputs.offsets, {"objects": inputs["objects"], "roles": _roles(objects, inputs, tops, n_tops)})
+        return Examples(rows.of_events(kept), targets, kept)
 
     def network(self, data: Dataset) -> nn.Module:
-        return CovariantParticleTransformer(self.settings.network, self.settings.tops)
+        size = self.settings.network
+        kind = PooledRegression if size.body in ("gcn", "deep-sets") else CovariantParticleTransformer
+        return kind(size, self.settings.tops)
 
-    def augment(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
-        """Mirror images in phi and in rapidity: symmetries that the network does not have built in."""
+    def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         mirrored = {name: batch[name].copy() for name in ("objects", "tops")}
         signs = rng.choice(np.array([-1, 1], np.float32), (len(batch["tops"]), 1, 2))
         for vectors in mirrored.values():
@@ -41,10 +55,27 @@ class TopRecipe:
         return batch | mirrored
 
     def loss(self, network: CovariantParticleTransformer, batch: dict[str, Tensor]) -> Tensor:
-        return top_loss(*network.stages(batch["objects"]), batch["tops"], batch["owners"].float())
+        return top_loss(network.estimate(batch["objects"]), batch["tops"], batch["roles"], batch["kinds"])
 
-    def inputs(self, objects: Array) -> dict[str, Array]:
-        return {"objects": objects}
+    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> TopCard:
+        return TopCard(selection=self.settings.selection, provenance=provenance)
 
-    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> tops.TopCard:
-        return tops.TopCard(selection=self.settings.selection, provenance=provenance)
+
+def _roles(objects: Objects, inputs: Table, tops: Table, n_tops: int) -> Array:
+    """For each row of the features and each top, a `Role` or 0."""
+    roles, jets = np.zeros((inputs.n_rows, n_tops), np.int8), objects.table("jets")
+
+    def give(role: Role, position: Array, found: Array) -> None:
+        roles[(inputs.offsets[tops.event] + position)[found], tops.position[found]] = role
+
+    leptonic = ~tops["hadronic"] & (tops["decay"] != truth.DECAYS.index("unknown"))
+    leptons = Table.joined([objects.table("electrons"), objects.table("muons")])
+    lepton = truth.match_product(tops, 1, leptons)
+    give(Role.LEPTON, jets.counts[tops.event] + lepton - leptons.offsets[tops.event], leptonic & (lepton >= 0))
+    # A hadronic tau, or an electron that failed identification, is seen as a jet.
+    jet = truth.match_product(tops, 1, jets)
+    give(Role.LEPTON, jet - jets.offsets[tops.event], leptonic & (lepton < 0) & (jet >= 0))
+    give(Role.LEPTON, inputs.counts[tops.event] - 1, leptonic)
+    for product, role in ((2, Role.QUARK), (1, Role.QUARK), (0, Role.B)):
+        give(role, tops["jets"][:, product] - jets.offsets[tops.event], tops["jets"][:, product] >= 0)
+    return roles

@@ -1,2 +1,4 @@
-# The shipped top model.
-epochs: 18
+# The shipped top model. Starts from cpt-first.
+epochs: 5
+learning_rate: 0.0015
+seed: 1

@@ -1,0 +1,2 @@
+# The first stage of cpt.
+epochs: 18
