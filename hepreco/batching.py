@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from hepreco.physics.table import Array, Table
+from hepreco.physics.arrays import Array
+from hepreco.physics.table import Table
 
 Network = Callable[[dict[str, Array]], list[Array]]
 """Named inputs to outputs, in the order that the ONNX file has them."""

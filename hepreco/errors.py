@@ -2,7 +2,8 @@
 
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class HeprecoError(Exception):
@@ -11,6 +12,15 @@ class HeprecoError(Exception):
 
 class UnreadableFileError(HeprecoError):
     """A file, or a part of one, that cannot be read: the only kind of fault that a run may skip."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Errors in the block say what they are about."""
+    try:
+        yield
+    except HeprecoError as error:
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def one_line(error: BaseException) -> str:

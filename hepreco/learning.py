@@ -9,7 +9,7 @@ import numpy as np
 from hepreco.errors import require_extra
 from hepreco.model import Model
 from hepreco.paths import Files, as_names
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.physics.variations import Variation
 
 TRAINING_MODULES = ("torch", "onnx", "onnxscript", "sklearn", "xgboost")

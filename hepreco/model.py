@@ -11,8 +11,8 @@ import numpy as np
 import onnxruntime
 
 from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics.arrays import Array
 from hepreco.physics.selection import Objects, Selection
-from hepreco.physics.table import Array
 from hepreco.settings import check_format_version, validate
 from hepreco.tasks import external
 from hepreco.tasks.card import FORMAT_VERSION, METADATA_KEY, Card

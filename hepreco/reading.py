@@ -1,5 +1,6 @@
 """Opening TTree, RNTuple and parquet files, and reading their branches under NanoAOD's names and units."""
 
+import gc
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -14,8 +15,9 @@ import uproot
 from coffea.nanoevents.methods import vector
 from pydantic import field_validator
 
-from hepreco.errors import HeprecoError, UnreadableFileError, did_you_mean, one_line
-from hepreco.physics.table import FOUR_VECTOR
+from hepreco.errors import HeprecoError, UnreadableFileError, did_you_mean, naming, one_line
+from hepreco.physics.arrays import flat, is_plain, unpacked
+from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
 
 # Fields that `vector` would take for a second set of coordinates, as the position of an SV is.
@@ -69,7 +71,7 @@ class EventFile:
 
     def __init__(self, path: str | Path, layout: Layout | None = None) -> None:
         self.path, self.layout = str(path), layout or Layout()
-        with self.naming_errors(), ExitStack() as resources:
+        with ExitStack() as resources:
             with self._reading():
                 opener = _Parquet if self.path.endswith(".parquet") else _Root
                 self._source = opener(self.path, self.layout.tree, resources)
@@ -79,15 +81,8 @@ class EventFile:
     @classmethod
     @contextmanager
     def open(cls, path: str | Path, layout: Layout | None = None) -> Iterator["EventFile"]:
-        with closing(cls(path, layout)) as file, file.naming_errors():
+        with naming(path), closing(cls(path, layout)) as file:
             yield file
-
-    @contextmanager
-    def naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except HeprecoError as error:
-            raise type(error)(f"{self.path}: {error}") from None
 
     def __len__(self) -> int:
         return self._source.n_events
@@ -156,23 +151,32 @@ def _grouped(columns: dict[str, ak.Array], n_events: int) -> ak.Array:
         else:
             fields[name] = column
     fields |= {name: _zipped(name, members) for name, members in collections.items()}
-    layout = ak.contents.RecordArray([field.layout for field in fields.values()], list(fields), n_events)
-    return ak.Array(layout, behavior=vector.behavior)
+    return _record(fields, n_events)
 
 
 def _zipped(name: str, members: dict[str, ak.Array]) -> ak.Array:
     if name == "Jet":  # files for training taggers often hold one jet an entry
         members = {field: ak.from_regular(c[:, None]) if c.ndim == 1 else c for field, c in members.items()}
-    counts = [np.asarray(ak.num(column, axis=1)) if column.ndim > 1 else None for column in members.values()]
-    if counts[0] is None or not all(other is not None and np.array_equal(other, counts[0]) for other in counts):
+    lists = [unpacked(column) if column.ndim > 1 else None for column in members.values()]
+    offsets = lists[0] and lists[0][0]
+    if offsets is None or not all(other and np.array_equal(other[0], offsets) for other in lists):
         if "pt" in members and members["pt"].ndim > 1:
             raise HeprecoError(f"the branches of {name} ({', '.join(members)}) differ in length")
-        return ak.zip(members, depth_limit=1)
-    if {"pt", "eta", "energy"} <= members.keys():
-        momentum = members["pt"] * np.cosh(members["eta"])
-        members.setdefault("mass", np.sqrt(np.maximum(members.pop("energy") ** 2 - momentum**2, 0)))
-    is_vector = set(FOUR_VECTOR) <= members.keys() and _OTHER_COORDINATES.isdisjoint(members)
-    return ak.zip(members, depth_limit=2, with_name="PtEtaPhiMLorentzVector" if is_vector else None)
+        return _record(members, len(next(iter(members.values()))))
+    columns = {
+        field: flat(content)[rows] if is_plain(content) else ak.Array(content)[rows]
+        for field, (_, rows, content) in zip(members, filter(None, lists), strict=True)
+    }
+    if {"pt", "eta", "energy"} <= columns.keys():
+        momentum = columns["pt"] * np.cosh(columns["eta"])
+        columns.setdefault("mass", np.sqrt(np.maximum(columns.pop("energy") ** 2 - momentum**2, 0)))
+    is_vector = set(FOUR_VECTOR) <= columns.keys() and _OTHER_COORDINATES.isdisjoint(columns)
+    return Table(offsets, columns).to_awkward("PtEtaPhiMLorentzVector" if is_vector else None)
+
+
+def _record(fields: dict[str, ak.Array], n_events: int) -> ak.Array:
+    layout = ak.contents.RecordArray([field.layout for field in fields.values()], list(fields), n_events)
+    return ak.Array(layout, behavior=vector.behavior)
 
 
 class _Root:
@@ -188,8 +192,9 @@ class _Root:
         trees = self._file.keys(cycle=False, filter_classname=["TTree", "ROOT::RNTuple"])
         if tree not in trees:
             raise UnreadableFileError(f"has no tree '{tree}' (its trees: {', '.join(trees) or 'none'})")
-        self._tree = self._file[tree]
-        self.names: list[str] = self._tree.keys()
+        with _without_garbage_collection():
+            self._tree = self._file[tree]
+            self.names: list[str] = self._tree.keys()
         self.n_events: int = self._tree.num_entries
         self.uuid: str | None = str(self._file.file.uuid)
 
@@ -203,6 +208,18 @@ class _Root:
 
     def origin(self) -> dict[str, Any] | None:
         return json.loads(self._file["hepreco"]) if "hepreco" in self._file else None
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Real NanoAOD's branches are 100,000 objects, whose making sets off the collector for a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _check_root_header(path: str) -> None:

@@ -77,7 +77,7 @@ def assert_same_results(a, b):
     for one, other in zip(a.datasets.values(), b.datasets.values(), strict=True):
         assert one.counts == other.counts
         assert one.example_jets == other.example_jets
-        for kind in ("histograms", "top_performance", "tagger_performance", "filter_performance"):
+        for kind in ("histograms", "top_performance", "tagger_performance", "filter_performance", "scan"):
             assert getattr(one, kind).keys() == getattr(other, kind).keys()
             for name, histogram in getattr(one, kind).items():
                 for field in ("value", "variance"):

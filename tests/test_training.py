@@ -5,6 +5,7 @@ from helpers import OTHER_SAMPLE, SAMPLE, branches, command, without_truth, writ
 
 import hepreco
 from hepreco.nn import cpt, tagger
+from hepreco.nn.top_heads import Estimate, Logits
 from hepreco.nn.top_loss import top_loss
 from hepreco.training import export, job, loop
 from hepreco.training.data import load_dataset
@@ -90,10 +91,13 @@ def test_copies_of_an_event_stay_on_one_side(tmp_path):
 def test_the_loss_ignores_the_order_of_the_tops():
     torch.manual_seed(0)
     stages, true = [100 * torch.randn(8, 4, 4) for _ in range(2)], 100 * torch.randn(8, 4, 4)
-    logits, owners, order = torch.randn(8, 6, 5), (torch.rand(8, 6, 4) < 0.2).float(), [2, 0, 3, 1]
-    loss = top_loss(stages, logits, true, owners)
-    torch.testing.assert_close(top_loss(stages, logits, true[:, order], owners[..., order]), loss)
-    assert top_loss([true[:, order]] * 2, logits, true, owners) < loss
+    heads, order = Logits(torch.randn(8, 6, 5), torch.randn(8, 6, 13), torch.randn(8, 4, 5)), [2, 0, 3, 1]
+    roles, kinds = torch.randint(1, 4, (8, 6, 4)) * (torch.rand(8, 6, 4) < 0.2), torch.rand(8, 4, 2).round()
+    loss = top_loss(Estimate(stages, heads), true, roles, kinds)
+    torch.testing.assert_close(
+        top_loss(Estimate(stages, heads), true[:, order], roles[..., order], kinds[:, order]), loss
+    )
+    assert top_loss(Estimate([true[:, order]] * 2, heads), true, roles, kinds) < loss
 
 
 def test_presets_have_the_published_sizes():

@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
-from hepreco.errors import HeprecoError
+from hepreco.errors import naming
 from hepreco.generate import hard_process, pythia, upsilon
 from hepreco.generate.colour import with_colour_flow
 from hepreco.generate.detector import Detector, simulate, without_detector
@@ -16,9 +16,9 @@ from hepreco.generate.record import particles_at
 from hepreco.generate.tag_skim import Skim, apply_skim
 from hepreco.generate.tracker import Tracker, simulate_tracks
 from hepreco.model import Model
-from hepreco.physics.collections import flat
+from hepreco.physics.arrays import Array, flat
 from hepreco.physics.sampling import Costs
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.settings import Settings
 
 Branches = dict[str, Array | Table]
@@ -70,10 +70,8 @@ class Block:
 
 def make_block(order: Order) -> Block:
     rng = np.random.default_rng([order.seed, order.block])
-    try:
+    with naming(order.process):
         return _upsilon_block(order, rng) if order.process == upsilon.PROCESS else _collider_block(order, rng)
-    except HeprecoError as error:
-        raise HeprecoError(f"{order.process}: {error}") from None
 
 
 def _seed(rng: np.random.Generator) -> int:

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from hepreco.generate.particle_level import JET_RADIUS, STORED_MIN_PT, Collisions
+from hepreco.physics.arrays import Array, offsets_of
 from hepreco.physics.kinematics import nearest, transverse_sum, wrap
-from hepreco.physics.table import FOUR_VECTOR, Array, Table, offsets_of
+from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
 
 Probability = Annotated[float, Field(ge=0, le=1)]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hepreco.generate.record import particles_at
-from hepreco.physics.table import Array, Table
+from hepreco.physics.arrays import Array
+from hepreco.physics.table import Table
 
 STOP_EARLY = tuple(
     f"{stage} = off"

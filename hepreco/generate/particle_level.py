@@ -8,8 +8,9 @@ import numpy as np
 
 from hepreco.generate.pythia import MEDIATOR
 from hepreco.generate.record import gen_particles, particles_at
+from hepreco.physics.arrays import Array
 from hepreco.physics.kinematics import cylindrical, nearest
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 
 JET_RADIUS = 0.4
 MAX_ETA = 5.0

@@ -11,8 +11,8 @@ import pythia8mc
 
 from hepreco.errors import HeprecoError
 from hepreco.generate.record import flatten_record
-from hepreco.physics.collections import flat
-from hepreco.physics.table import Array, Table
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.table import Table
 
 COMMON = (
     "Print:quiet = on",

@@ -3,9 +3,9 @@
 import awkward as ak
 import numpy as np
 
-from hepreco.physics.collections import flat
+from hepreco.physics.arrays import Array, flat, kernel
 from hepreco.physics.kinematics import cylindrical
-from hepreco.physics.table import Array, Table, kernel
+from hepreco.physics.table import Table
 
 # Bits of NanoAOD's statusFlags.
 PROMPT = 1 << 0

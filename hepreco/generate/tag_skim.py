@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from hepreco.generate.upsilon import MASS, PZ
-from hepreco.physics.table import Array, Table, kernel
+from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.table import Table
 from hepreco.settings import Settings
 
 B_MASS = 5.27966

@@ -6,8 +6,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from hepreco.generate.charged import final_particles
 from hepreco.generate.detector import Probability
 from hepreco.generate.particle_level import JET_RADIUS
+from hepreco.physics.arrays import Array, offsets_of
 from hepreco.physics.kinematics import nearest, wrap
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.table import Table
 from hepreco.physics.tracks import FAKE, OTHER_SECONDARY, PILE_UP, PRIMARY
 from hepreco.settings import Settings
 

@@ -7,9 +7,11 @@ import numpy as np
 from hepreco.errors import HeprecoError
 from hepreco.generate import pythia
 from hepreco.generate.record import flatten_record
-from hepreco.physics.table import Array, Table, kernel
+from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.table import Table
 
 PROCESS = "upsilon4s"
+_ATTEMPTS = 10
 PDG_ID = 300553
 MASS = 10.5794
 PZ = 3.0  # 7 GeV electrons on 4 GeV positrons
@@ -28,7 +30,7 @@ def decay_trees(commands: Sequence[str], n_events: int, seed: int) -> Table:
     parts = []
     for start in range(0, n_events, _IN_ONE_RECORD):
         count = min(_IN_ONE_RECORD, n_events - start)
-        for _ in range(pythia.ATTEMPTS):
+        for _ in range(_ATTEMPTS):
             generator.event.reset()
             for _ in range(count):
                 generator.event.append(PDG_ID, 1, 0, 0, 0, 0, PZ, np.hypot(PZ, MASS), MASS)

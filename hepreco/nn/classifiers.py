@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from hepreco.nn.normalisation import Normalisation
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.settings import Settings
 
 

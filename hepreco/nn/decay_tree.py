@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hepreco.nn.attention import AttentionSize, mlp
 from hepreco.nn.normalisation import Normalisation
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 
 _KNOWN_PARTICLES = 64
 _PDG_WIDTH = 8

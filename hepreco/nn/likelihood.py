@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.tasks.flavour import FLAVOURS, JET_FEATURES
 
 _QUANTILES = np.concatenate([[0.01, 0.03], np.linspace(0.1, 0.7, 5), np.linspace(0.76, 0.98, 8)])

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 
 
 class Normalisation(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hepreco.nn.attention import AttentionSize, DenseUpdate, GraphAttention, PairAttention, PairEmbedding, mlp
 from hepreco.nn.normalisation import Normalisation
 from hepreco.nn.track_pairs import N_TRACK_PAIR_FEATURES, PAIR_VARIABLES, track_pair_features
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.physics.tracks import ORIGINS
 from hepreco.tasks.flavour import FLAVOURS, JET_FEATURES
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hepreco.physics.arrays import Array, kernel
 from hepreco.physics.kinematics import cartesian
-from hepreco.physics.table import FOUR_VECTOR, Array, Table, kernel
+from hepreco.physics.table import FOUR_VECTOR, Table
 
 MAX_JETS = 12  # the hardest; the pairs of triplets grow with the sixth power
 # Peaks and widths in GeV. The top's mass enters as its excess over the W's, which the W's jets do not smear as well.

@@ -4,8 +4,8 @@ import awkward as ak
 import numpy as np
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.collections import flat, require
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import require
 
 # In order of preference. Working points move a little between years; these are of the year in the comment.
 MEDIUM_WORKING_POINTS = {

@@ -1,6 +1,7 @@
 """Reading collections out of NanoEvents, or any awkward array of that shape, without touching other branches."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import awkward as ak
@@ -8,7 +9,8 @@ import numpy as np
 from coffea.nanoevents.methods import vector
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.table import FOUR_VECTOR, Array, Table, offsets_of
+from hepreco.physics.arrays import Array, flat, unpacked
+from hepreco.physics.table import FOUR_VECTOR, Table
 
 VECTOR_OPTIONS: dict[str, Any] = {"with_name": "PtEtaPhiMLorentzVector", "behavior": vector.behavior}
 EVENT_ID = ("run", "luminosityBlock", "event")
@@ -31,14 +33,9 @@ def branch(events: ak.Array, name: str) -> ak.Array | None:
     return events[collection][field] if collection in events.fields and field in events[collection].fields else None
 
 
-def flat(values: ak.Array) -> Array:
-    """All values of a column, in event order."""
-    return np.asarray(ak.to_numpy(ak.ravel(values), allow_missing=False))
-
-
 def four_vectors(collection: ak.Array, *extra: str) -> Table:
     """Masses are never negative, as rounding leaves them in NanoAOD, and 0 where none is stored."""
-    has_mass = hasattr(collection, "mass")
+    has_mass = "mass" in collection.fields or hasattr(collection, "mass")
     table = Table.from_awkward(collection, (*(FOUR_VECTOR if has_mass else FOUR_VECTOR[:3]), *extra))
     return table.with_columns(mass=np.maximum(table["mass"], 0) if has_mass else np.zeros_like(table["pt"]))
 
@@ -72,32 +69,39 @@ def has_none(lists: ak.Array) -> bool:
 
 
 def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
-    """`collection[keep]` with further fields; `keep` and `columns` have one value for each object of `collection`.
+    """`collection[keep]` for a flat `keep`, with further fields that have one value for each object that is kept.
 
     Built from layouts, because `ak.with_field` would read every branch of a lazy collection from the file.
     """
-    lists = collection.layout
-    while not lists.is_list:
-        lists = lists.project()
-    starts = np.asarray(lists.starts.data)
-    every = Table(offsets_of(np.asarray(lists.stops.data) - starts), columns)
-    rows, records = (starts[every.event] + every.position)[keep], lists.content
-    while not records.is_record:
-        index = records.to_IndexedOptionArray64().index if records.is_option else records.index
-        rows, records = np.asarray(index.data)[rows], records.content
-    kept = every.where(keep)
-    index = ak.index.Index64(rows.astype(np.int64))
+    offsets, rows, records = unpacked(collection)
+    rows = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+    kept = Table(offsets, {}).where(keep)
+    index = ak.index.Index64(rows[keep].astype(np.int64, copy=False))
     contents = {name: ak.contents.IndexedArray.simplified(index, records.content(name)) for name in records.fields}
-    contents |= {name: ak.contents.NumpyArray(column) for name, column in kept.columns.items()}
-    chosen = ak.contents.RecordArray(list(contents.values()), list(contents), len(rows), parameters=records.parameters)
-    layout = ak.contents.ListOffsetArray(ak.index.Index64(kept.offsets), chosen, parameters=lists.parameters)
+    contents |= {name: ak.contents.NumpyArray(column) for name, column in columns.items()}
+    chosen = ak.contents.RecordArray(
+        list(contents.values()), list(contents), kept.n_rows, parameters=records.parameters
+    )
+    layout = ak.contents.ListOffsetArray(
+        ak.index.Index64(kept.offsets), chosen, parameters=collection.layout.parameters
+    )
     return ak.Array(layout, behavior=collection.behavior, attrs=collection.attrs)
 
 
 def with_jet_fields(events: ak.Array, **columns: Array) -> ak.Array:
     """The events with fields of `Jet` added or replaced, given flat."""
     every = np.ones(len(next(iter(columns.values()))), bool)
-    return ak.with_field(events, subset(events["Jet"], every, **columns), "Jet")
+    return with_collections(events, Jet=subset(events["Jet"], every, **columns))
+
+
+def with_collections(events: ak.Array, **collections: ak.Array) -> ak.Array:
+    """`ak.with_field`, in a fraction of its time where the events are a plain record."""
+    layout = events.layout
+    if not layout.is_record:
+        return reduce(lambda done, name: ak.with_field(done, collections[name], name), collections, events)
+    contents = {name: layout.content(name) for name in layout.fields} | {k: v.layout for k, v in collections.items()}
+    replaced = layout.copy(contents=list(contents.values()), fields=list(contents))
+    return ak.Array(replaced, behavior=events.behavior, attrs=events.attrs)
 
 
 def finite_events(table: Table, fields: Iterable[str] = FOUR_VECTOR) -> Array:

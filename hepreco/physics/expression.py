@@ -11,6 +11,9 @@ import numpy as np
 from pydantic import AfterValidator
 
 from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics.collections import VECTOR_OPTIONS, four_vectors, without_none
+from hepreco.physics.kinematics import cartesian, cylindrical
+from hepreco.physics.table import FOUR_VECTOR
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
@@ -23,7 +26,11 @@ def is_true(values: Any) -> Any:
 
 
 def _sum(values: ak.Array) -> ak.Array:
-    return values.sum(axis=1) if values.fields else ak.sum(values, axis=1)
+    if not values.fields:
+        return ak.sum(values, axis=1)
+    vectors = four_vectors(without_none(values))
+    parts = cartesian(*(vectors[field].astype(float) for field in FOUR_VECTOR))
+    return ak.zip(cylindrical(*map(vectors.sum, parts)), **VECTOR_OPTIONS)
 
 
 def _delta_phi(a: ak.Array, b: ak.Array) -> ak.Array:
@@ -148,7 +155,15 @@ def _signed(values: Any) -> Any:
 
 
 def _is_small_integer(values: Any) -> bool:
-    return isinstance(values, ak.Array) and not values.fields and np.asarray(ak.ravel(values[:0])).dtype.kind in "biu"
+    return isinstance(values, ak.Array) and not values.fields and _kind(values) in "biu"
+
+
+def _kind(values: ak.Array) -> str:
+    """NumPy's letter for the type of the innermost numbers."""
+    layout = values.layout
+    while hasattr(layout, "content") and not layout.is_record:
+        layout = layout.content
+    return layout.dtype.kind if layout.is_numpy else "O"
 
 
 def _look_up(name: str, known: Mapping[str, Any], kind: str) -> Any:
@@ -169,6 +184,6 @@ def _pick(objects: ak.Array, index: Any) -> ak.Array:
     """`jets[0]` is None in an event without jets; `jets[jets.pt > 50]` keeps some."""
     if isinstance(index, int) and index >= 0:
         return ak.firsts(objects[:, index : index + 1], axis=1)
-    if not isinstance(index, ak.Array) or index.ndim != 2 or np.asarray(ak.ravel(index[:0])).dtype != bool:
+    if not isinstance(index, ak.Array) or index.ndim != 2 or _kind(index) != "b":
         raise HeprecoError("between [ and ] goes a position from 0, or a condition on each object")
     return objects[ak.fill_none(is_true(index), [], axis=0)]

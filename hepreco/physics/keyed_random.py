@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 from scipy.special import ndtri
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 
 
 def uniform(*keys: Array | int) -> Array:

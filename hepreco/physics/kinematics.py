@@ -4,7 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from hepreco.physics.table import FOUR_VECTOR, Array, Table, kernel
+from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.table import FOUR_VECTOR, Table
 
 
 def wrap(angle: Array) -> Array:
@@ -52,7 +53,10 @@ def nearest(objects: Table, others: Table) -> tuple[Array, Array]:
 
     Given one table twice, each object's nearest other one.
     """
-    a, b = ((table.offsets, table["eta"].astype(float), table["phi"].astype(float)) for table in (objects, others))
+    a, b = (
+        (table.offsets, *(np.require(table[k], np.float32, "CW") for k in ("eta", "phi")))
+        for table in (objects, others)
+    )
     return _nearest(*a, *b, objects is others)
 
 
@@ -63,11 +67,11 @@ def _nearest(
     row = np.full(len(eta), -1)
     squared = np.full(len(eta), np.inf)
     for event in range(len(offsets) - 1):
-        for i in range(offsets[event], offsets[event + 1]):
-            for j in range(other_offsets[event], other_offsets[event + 1]):
-                dphi = phi[i] - other_phi[j]
-                dphi -= 2 * np.pi * np.rint(dphi / (2 * np.pi))
-                candidate = (eta[i] - other_eta[j]) ** 2 + dphi**2
-                if candidate < squared[i] and not (same and i == j):
-                    row[i], squared[i] = j, candidate
+        for j in range(other_offsets[event], other_offsets[event + 1]):
+            for i in range(offsets[event], offsets[event + 1]):
+                dphi = np.float64(phi[i]) - other_phi[j]
+                dphi -= 2 * np.pi * np.rint(dphi * (0.5 / np.pi))
+                candidate = (np.float64(eta[i]) - other_eta[j]) ** 2 + dphi**2
+                is_nearer = (candidate < squared[i]) & ((i != j) | (not same))
+                row[i], squared[i] = j if is_nearer else row[i], candidate if is_nearer else squared[i]
     return row, np.sqrt(squared)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.settings import Settings
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from hepreco.errors import HeprecoError
 from hepreco.physics import expression
-from hepreco.physics.collections import VECTOR_OPTIONS, branch, flat, four_vectors, without_none
+from hepreco.physics.arrays import Array, events_of, flat, unpacked
+from hepreco.physics.collections import VECTOR_OPTIONS, branch, without_none
 from hepreco.physics.selection import Objects
-from hepreco.physics.table import FOUR_VECTOR, Array, Table
+from hepreco.physics.table import FOUR_VECTOR, Table
 
 COLLECTIONS = {
     "jets": ("Jet",),
@@ -83,14 +84,19 @@ class Scope(Mapping[str, Any]):
 
     def factor(self, formula: str) -> Array:
         """A weight: the product over an event's objects, and 1 where it has none."""
-        values = self._evaluate(formula)
-        return flat(ak.fill_none(ak.prod(values, axis=1) if values.ndim == 2 else values, 1)).astype(float)
+        values, event = self.entries(formula)
+        product = np.ones(self.n_events)
+        with np.errstate(invalid="ignore", over="ignore"):
+            np.multiply.at(product, event, values)
+        return product
 
     def entries(self, formula: str) -> tuple[Array, Array]:
         """An observable's values, and the event of each."""
         values = self._evaluate(formula)
+        if values.layout.is_numpy:
+            return flat(values).astype(float), np.arange(len(values))
         lists = ak.singletons(values) if values.ndim == 1 else without_none(values)
-        return flat(lists).astype(float), np.repeat(np.arange(len(lists)), flat(ak.num(lists, axis=1)))
+        return flat(lists).astype(float), events_of(unpacked(lists)[0])
 
     def _evaluate(self, formula: str) -> ak.Array:
         values = expression.evaluate(formula, self, self._functions)
@@ -101,13 +107,20 @@ class Scope(Mapping[str, Any]):
         return values
 
     def _collection(self, name: str) -> ak.Array:
-        if name == "bjets":
-            return self["jets"][self["jets"]["btag"]]
-        members = [getattr(self._objects, part) for part in (("electrons", "muons") if name == "leptons" else (name,))]
-        shared = set.intersection(*(set(member.fields) for member in members)) - set(FOUR_VECTOR)
-        wanted = [field for field in sorted(shared) if field in self._fields]
-        tables = [four_vectors(member, *wanted) for member in members]
-        return (Table.joined(tables) if len(tables) > 1 else tables[0]).sorted_by_pt().to_awkward(**VECTOR_OPTIONS)
+        assert self._objects
+        parts = {"leptons": ("electrons", "muons"), "bjets": ("jets",)}.get(name, (name,))
+        shared = set.intersection(*(set(getattr(self._objects, part).fields) for part in parts)) - set(FOUR_VECTOR)
+        wanted = sorted(shared & self._fields)
+        tables = [
+            self._objects.table(part).with_columns(**Table.from_awkward(getattr(self._objects, part), wanted).columns)
+            for part in parts
+        ]
+        table = Table.joined(tables) if len(tables) > 1 else tables[0]
+        return (
+            (table.where(self._objects.btagged) if name == "bjets" else table)
+            .sorted_by_pt()
+            .to_awkward(**VECTOR_OPTIONS)
+        )
 
 
 def _correct(correction: Any, *inputs: Any) -> Any:

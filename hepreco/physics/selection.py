@@ -10,20 +10,15 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from hepreco.errors import HeprecoError
 from hepreco.physics import choices
+from hepreco.physics.arrays import Array, flat
 from hepreco.physics.choices import NONE
-from hepreco.physics.collections import (
-    finite_events,
-    flat,
-    four_vectors,
-    has_none,
-    no_objects,
-    require,
-    subset,
-    without_none,
-)
+from hepreco.physics.collections import finite_events, four_vectors, has_none, no_objects, require, subset, without_none
 from hepreco.physics.kinematics import nearest
-from hepreco.physics.table import FOUR_VECTOR, Array, Table
+from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
+
+_PARTICLES = ("Electron", "Muon", "Photon")
+_NAMES = {"Jet": "jets", "Electron": "electrons", "Muon": "muons", "Photon": "photons"}
 
 
 class Cuts(Settings):
@@ -145,6 +140,10 @@ class Accepted(NamedTuple):
     tables: dict[str, Table]
     keep: dict[str, Array]
     finite: Array
+    is_particle: Array
+    """For each stored jet: it is really one of the `particles`."""
+    particles: dict[str, Table]
+    """The leptons and photons that pass, with their `index`."""
 
 
 class Selection(Settings):
@@ -191,32 +190,39 @@ class Selection(Settings):
         stored = {name: _stored(events, name) for name in self.collections}
         tables = {name: _with_id(stored[name], cuts) for name, cuts in self.collections.items()}
         finite = np.all([finite_events(table) for table in tables.values()], axis=0)
-        keep = {name: self.collections[name].accepts(table) & finite[table.event] for name, table in tables.items()}
-        for name in ("Electron", "Muon", "Photon"):
-            keep["Jet"] &= nearest(tables["Jet"], tables[name].where(keep[name]))[1] > self.overlap_dr
-        return Accepted(stored, tables, keep, finite)
+        keep = {
+            name: self.collections[name].accepts(table) & (finite.all() or finite[table.event])
+            for name, table in tables.items()
+        }
+        chosen = {name: tables[name].with_columns(index=tables[name].position).where(keep[name]) for name in _PARTICLES}
+        is_particle = (
+            nearest(tables["Jet"], Table.joined([t.only("eta", "phi") for t in chosen.values()]))[1] <= self.overlap_dr
+        )
+        keep["Jet"] &= ~is_particle
+        return Accepted(stored, tables, keep, finite, is_particle, chosen)
 
     def __call__(self, events: ak.Array) -> Objects:
-        stored, tables, keep, finite = self.accept(events)
+        stored, tables, keep, finite, _, chosen = self.accept(events)
+        chosen["Jet"] = tables["Jet"].with_columns(index=tables["Jet"].position).where(keep["Jet"])
         met = None if self.met == NONE else choices.met_of(events, self.met)
         if met is not None:
             finite = finite & np.isfinite(flat(met["pt"])) & np.isfinite(flat(met["phi"]))
-        count = {name: table.sum(keep[name]) for name, table in tables.items()}
+        count = {name: table.counts for name, table in chosen.items()}
         cuts, tags = {"finite kinematics": finite}, {}
         if self.btag != NONE:
-            tags["btag"] = choices.btagged(stored["Jet"], self.btag_field, self.btag_threshold)
-            cuts[f"at least {self.min_btags} b-tag"] = tables["Jet"].sum(keep["Jet"] & tags["btag"]) >= self.min_btags
+            tags["btag"] = choices.btagged(stored["Jet"], self.btag_field, self.btag_threshold)[keep["Jet"]]
+            cuts[f"at least {self.min_btags} b-tag"] = chosen["Jet"].count(tags["btag"]) >= self.min_btags
         enough = (count["Jet"] >= self.min_jets) | (count["Electron"] + count["Muon"] >= self.min_leptons)
         cuts[f"at least {self.min_jets} jets or {self.min_leptons} lepton"] = enough
-        return Objects(
-            jets=subset(stored["Jet"], keep["Jet"], index=tables["Jet"].position, **tags),
-            electrons=subset(stored["Electron"], keep["Electron"], index=tables["Electron"].position),
-            muons=subset(stored["Muon"], keep["Muon"], index=tables["Muon"].position),
-            photons=subset(stored["Photon"], keep["Photon"], index=tables["Photon"].position),
-            met=met,
-            passed=ak.Array(np.all(list(cuts.values()), axis=0)),
-            cuts=cuts,
-        )
+        collections = {
+            _NAMES[name]: subset(stored[name], keep[name], index=table["index"], **(tags if name == "Jet" else {}))
+            for name, table in chosen.items()
+        }
+        flat_columns = {_NAMES[name]: table.only(*FOUR_VECTOR, "index") for name, table in chosen.items()}
+        passed = ak.Array(np.all(list(cuts.values()), axis=0))
+        objects = Objects(**collections, met=met, passed=passed, cuts=cuts)
+        objects._tables.update(flat_columns)
+        return objects
 
 
 def _stored(events: ak.Array, name: str) -> ak.Array:

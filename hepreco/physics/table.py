@@ -1,28 +1,16 @@
 """Ragged collections as flat NumPy columns, the form that the numeric kernels work on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import awkward as ak
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from hepreco.physics.arrays import Array, events_of, flat, is_plain, kernel, offsets_of, ranges, unpacked
+
 FOUR_VECTOR = ("pt", "eta", "phi", "mass")
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile a loop over flat columns, and keep the machine code on disk."""
-    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
-
-
-def offsets_of(counts: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 @dataclass(frozen=True)
@@ -35,10 +23,15 @@ class Table:
     @classmethod
     def from_awkward(cls, collection: ak.Array, fields: Iterable[str] = FOUR_VECTOR) -> "Table":
         """Read only the named fields, which may also be properties of the collection's behaviour."""
-        ragged = {field: getattr(collection, field) for field in fields}
-        counts = ak.to_numpy(ak.num(next(iter(ragged.values())), axis=1), allow_missing=False)
-        flat = {field: ak.to_numpy(ak.flatten(column), allow_missing=False) for field, column in ragged.items()}
-        return cls(offsets_of(counts), flat)
+        offsets, rows, content = unpacked(collection)
+        stored = content.fields if content.is_record else ()
+        columns = {
+            f: flat(content.content(f))[rows]
+            if f in stored and is_plain(content.content(f))
+            else flat(getattr(collection, f))
+            for f in fields
+        }
+        return cls(offsets, columns)
 
     @classmethod
     def from_rows(cls, event: Array, n_events: int, columns: dict[str, Array]) -> "Table":
@@ -53,7 +46,7 @@ class Table:
         columns = {name: np.empty((offsets[-1], *column.shape[1:]), column.dtype) for name, column in first.items()}
         start = offsets[:-1]
         for table in tables:
-            rows = start[table.event] + table.position
+            rows = ranges(start, table.offsets)
             for name, column in columns.items():
                 column[rows] = table[name]
             start = start + table.counts
@@ -83,20 +76,19 @@ class Table:
     @cached_property
     def event(self) -> Array:
         """The event of each row."""
-        return np.repeat(np.arange(self.n_events), self.counts)
+        return events_of(self.offsets)
 
     @cached_property
     def position(self) -> Array:
         """The index of each row within its event."""
-        return cast(Array, np.arange(self.n_rows) - self.offsets[self.event])
+        return ranges(np.zeros(self.n_events, np.int64), self.offsets)
 
     def where(self, keep: Array) -> "Table":
-        rows = np.flatnonzero(keep)
-        return Table.from_rows(self.event[rows], self.n_events, self._take(rows))
+        return Table(offsets_of(keep)[self.offsets], self._take(np.flatnonzero(keep)))
 
     def of_events(self, events: Array) -> "Table":
-        chosen = Table(offsets_of(self.counts[events]), {})
-        return Table(chosen.offsets, self._take(self.offsets[events][chosen.event] + chosen.position))
+        offsets = offsets_of(self.counts[events])
+        return Table(offsets, self._take(ranges(self.offsets[events], offsets)))
 
     def sorted_by(self, key: Array) -> "Table":
         """Within each event."""
@@ -112,6 +104,13 @@ class Table:
     def with_columns(self, **columns: Array) -> "Table":
         return Table(self.offsets, self.columns | columns)
 
+    def only(self, *names: str) -> "Table":
+        return Table(self.offsets, {name: self[name] for name in names})
+
+    def count(self, flags: Array) -> Array:
+        """How many of each event's rows are flagged."""
+        return np.diff(offsets_of(flags)[self.offsets])
+
     def sum(self, values: Array) -> Array:
         """Add one value a row into one value an event."""
         return np.bincount(self.event, weights=values, minlength=self.n_events)
@@ -120,11 +119,15 @@ class Table:
         """Split one value a row into one list an event."""
         return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), ak.to_layout(values)))
 
-    def to_awkward(self, **options: Any) -> ak.Array:
-        return ak.Array(self.ragged(ak.zip(self.columns, depth_limit=1)), **options)
+    def to_awkward(self, with_name: str | None = None, behavior: dict[Any, Any] | None = None) -> ak.Array:
+        contents = [ak.contents.NumpyArray(c) if isinstance(c, np.ndarray) else c.layout for c in self.columns.values()]
+        records = ak.contents.RecordArray(
+            contents, list(self.columns), self.n_rows, parameters={"__record__": with_name} if with_name else None
+        )
+        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), records), behavior=behavior)
 
     def _take(self, rows: Array) -> dict[str, Array]:
-        return {name: column[rows] for name, column in self.columns.items()}
+        return {name: column.take(rows, axis=0) for name, column in self.columns.items()}
 
 
 @kernel

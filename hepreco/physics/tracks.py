@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.collections import flat, require
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import require
 from hepreco.physics.kinematics import wrap
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.settings import Settings
 
 MAX_TRACKS = 256

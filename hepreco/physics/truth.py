@@ -7,10 +7,11 @@ import awkward as ak
 import numpy as np
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.collections import VECTOR_OPTIONS, four_vectors, indices, require
+from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.collections import VECTOR_OPTIONS, indices, require
 from hepreco.physics.kinematics import nearest, rapidity, wrap
 from hepreco.physics.selection import Objects
-from hepreco.physics.table import FOUR_VECTOR, Array, Table, kernel
+from hepreco.physics.table import FOUR_VECTOR, Table
 
 MATCH_DR = 0.4
 GEN_FIELDS = (*FOUR_VECTOR, "pdgId", "genPartIdxMother")
@@ -26,7 +27,7 @@ def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
     `pdgId`, `rapidity`, `hadronic` and `reconstructable`; `decay` and `reason`, one of `DECAYS` and of `REASONS`;
     and `jets`, the index in `events.Jet` for the b and for the W's two quarks, or None.
     """
-    jets = four_vectors(objects.jets)
+    jets = objects.table("jets")
     tops = label_tops(events, jets)
     stored_jets = Table.from_awkward(require(events, "Jet", ("eta", "phi")), ("eta", "phi"))
     # By direction, so that jets which the analyst has recalibrated or reordered are found too.
@@ -44,20 +45,22 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
     """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers."""
     gen = Table.from_awkward(require(events, "GenPart", GEN_FIELDS), GEN_FIELDS)
     event, rows, products = _find_tops(
-        gen.offsets, gen["pdgId"].astype(np.int64), gen["genPartIdxMother"].astype(np.int64)
+        gen.offsets, *(np.require(gen[name], np.int32, "CW") for name in ("pdgId", "genPartIdxMother"))
     )
     tops = Table.from_rows(event, gen.n_events, {name: gen[name][rows] for name in (*FOUR_VECTOR, "pdgId")})
     directions = {f"product_{name}": np.where(products >= 0, gen[name][products], np.nan) for name in ("eta", "phi")}
     tops = tops.with_columns(**directions)
 
-    charged = np.where(np.all(products >= 0, axis=1), np.abs(gen["pdgId"][products[:, 1]]), 0)
+    charged = np.where(
+        (products[:, 0] >= 0) & (products[:, 1] >= 0) & (products[:, 2] >= 0), np.abs(gen["pdgId"][products[:, 1]]), 0
+    )
     hadronic = (charged >= 1) & (charged <= 5)
     decay = np.select([hadronic, charged == 11, charged == 13, charged == 15], range(4), DECAYS.index("unknown"))
-    matched = np.stack([match_product(tops, product, jets) for product in range(3)], axis=1)
+    matched = match_products(tops, jets)
     matched[~hadronic, 1:] = -1
     b, first, second = matched.T
     shared = (b == first) | (b == second) | (first == second)
-    reason = np.select([charged == 0, ~hadronic, np.any(matched < 0, axis=1), shared], [4, 1, 2, 3], 0)
+    reason = np.select([charged == 0, ~hadronic, (b < 0) | (first < 0) | (second < 0), shared], [4, 1, 2, 3], 0)
     with np.errstate(invalid="ignore", over="ignore"):
         y = rapidity(tops["pt"], tops["eta"], tops["mass"])
     return tops.with_columns(
@@ -65,11 +68,10 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
     )
 
 
-def match_product(tops: Table, product: int, objects: Table) -> Array:
-    """The row of `objects` at each top's b (0), its W's charged lepton or down-type quark (1), or the last (2)."""
-    direction = {name: tops[f"product_{name}"][:, product] for name in ("eta", "phi")}
-    row, distance = nearest(Table(tops.offsets, direction), objects)
-    return np.where(distance < MATCH_DR, row, -1)
+def match_products(tops: Table, objects: Table) -> Array:
+    """The rows of `objects` at each top's b, its W's charged lepton or down-type quark, and the last product; or -1."""
+    row, distance = nearest(Table(3 * tops.offsets, {k: tops[f"product_{k}"].ravel() for k in ("eta", "phi")}), objects)
+    return np.where(distance < MATCH_DR, row, -1).reshape(-1, 3)
 
 
 def pair_tops(predicted: Table, true: Table) -> tuple[Array, Array]:

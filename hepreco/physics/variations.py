@@ -9,10 +9,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from hepreco.errors import HeprecoError
 from hepreco.physics import choices, keyed_random
-from hepreco.physics.collections import event_ids, flat, with_jet_fields
-from hepreco.physics.kinematics import nearest, transverse_sum
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import event_ids, with_collections, with_jet_fields
+from hepreco.physics.kinematics import transverse_sum
 from hepreco.physics.selection import Selection
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.settings import Settings
 
 Variation = Callable[[ak.Array, Array], ak.Array]
@@ -48,8 +49,7 @@ class JetVariation(Settings):
             keys = (number[jets.event] for number in event_ids(events))
             z = keyed_random.normal(self.seed, *keys, jets["eta"], jets["phi"])
             factor *= np.maximum(1 + self.resolution * z, 0)
-        for name in ("Electron", "Muon", "Photon"):
-            factor[nearest(jets, accepted.tables[name].where(accepted.keep[name]))[1] <= selection.overlap_dr] = 1
+        factor[accepted.is_particle] = 1
 
         with np.errstate(invalid="ignore"):
             scaled = {
@@ -58,14 +58,16 @@ class JetVariation(Settings):
             moved = transverse_sum(jets, scaled["pt"].astype(float) - jets["pt"])
         if selection.met != choices.NONE:
             met = _shifted(choices.met_of(events, selection.met), moved)
-            events = ak.with_field(events, met, choices.met_name(events, selection.met))
+            events = with_collections(events, **{choices.met_name(events, selection.met): met})
         return with_jet_fields(events, **scaled)
 
 
 def _shifted(met: ak.Array, shift: Array) -> ak.Array:
     pt, phi = flat(met["pt"]), flat(met["phi"])
     with np.errstate(invalid="ignore"):
-        moved = pt * np.exp(1j * phi.astype(float)) - shift
+        moved = pt * (np.cos(phi) + 1j * np.sin(phi)) - shift
     # Where nothing moves, the way through Cartesian coordinates must not even round.
-    met = ak.with_field(met, np.where(shift == 0, pt, np.abs(moved).astype(pt.dtype)), "pt")
-    return ak.with_field(met, np.where(shift == 0, phi, np.angle(moved).astype(phi.dtype)), "phi")
+    pt, phi = (
+        np.where(shift == 0, old, new.astype(old.dtype)) for old, new in ((pt, np.abs(moved)), (phi, np.angle(moved)))
+    )
+    return with_collections(met, pt=ak.Array(pt), phi=ak.Array(phi))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hepreco.physics.table import Array, Table, kernel
+from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.table import Table
 from hepreco.physics.tracks import HEAVY_FLAVOUR
 
 MIN_SHARE = 0.65

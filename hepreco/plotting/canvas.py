@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.results.distribution import Measured
 from hepreco.results.stored import Results, Style
 

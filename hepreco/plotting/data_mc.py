@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hepreco.paths import slug
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.plotting import canvas
 from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.stack import Stack, stack_of

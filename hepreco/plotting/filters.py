@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hepreco.paths import slug
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.plotting import canvas
 from hepreco.results.distribution import sums_of
 from hepreco.results.filtering import METHODS, Filtering

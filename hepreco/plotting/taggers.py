@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hepreco.paths import slug
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.plotting import canvas, tracks
 from hepreco.results.distribution import Histogram, Measured
 from hepreco.results.rejection import FC_SCAN, PT_RANGES, Scores, taggers_of

@@ -8,8 +8,8 @@ import fsspec
 import numpy as np
 
 from hepreco.errors import HeprecoError, one_line
-from hepreco.physics.collections import branch, flat
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import branch
 from hepreco.processors.analysis import Analysis
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import logit
 
 from hepreco.physics import expression
-from hepreco.physics.collections import branch, flat
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import branch
 from hepreco.physics.scope import COLLECTIONS
 from hepreco.physics.selection import Selection
-from hepreco.physics.table import Array
 from hepreco.processors.weighted import codes, histogram
 from hepreco.results.distribution import Histogram
 from hepreco.results.filtering import FINE_BINS, METHODS, SCORE_AXIS, TALLIES

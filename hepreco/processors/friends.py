@@ -8,8 +8,8 @@ import numpy as np
 import uproot
 
 from hepreco.atomic import replacing
+from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID
-from hepreco.physics.table import Array
 
 _JET_INDICES = ("jet_b", "jet_q1", "jet_q2")
 _INDICES = (*_JET_INDICES, "electron", "muon")

@@ -8,10 +8,11 @@ import numpy as np
 
 from hepreco.errors import HeprecoError
 from hepreco.model import Model
+from hepreco.physics.arrays import Array
 from hepreco.physics.collections import with_jet_fields
 from hepreco.physics.scope import COLLECTIONS
 from hepreco.physics.selection import Objects, Selection
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.physics.tracks import TRUTH
 from hepreco.processors.analysis import Analysis, alias
 from hepreco.results.resolution import CHI_SQUARE, TRIPLETS

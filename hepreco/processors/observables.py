@@ -8,9 +8,9 @@ import numpy as np
 
 from hepreco.errors import HeprecoError
 from hepreco.model import Model
+from hepreco.physics.arrays import Array, kernel
 from hepreco.physics.choices import NONE
 from hepreco.physics.scope import Scope
-from hepreco.physics.table import Array, kernel
 from hepreco.processors.analysis import Analysis, Observable
 from hepreco.results.distribution import Histogram, sums_of
 

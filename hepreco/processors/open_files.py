@@ -2,8 +2,6 @@
 
 import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from hepreco.reading import EventFile, Layout
@@ -17,14 +15,13 @@ class Opener:
 
     run: uuid.UUID = field(default_factory=uuid.uuid4)
 
-    @contextmanager
-    def __call__(self, path: str, layout: Layout) -> Iterator[EventFile]:
+    def __call__(self, path: str, layout: Layout) -> EventFile:
         if getattr(_last, "key", None) != (self.run, path, layout):
             close_last()
             _last.file = EventFile(path, layout)
             _last.key = self.run, path, layout
-        with _last.file.naming_errors():
-            yield _last.file
+        file: EventFile = _last.file
+        return file
 
 
 def close_last() -> None:

@@ -1,7 +1,7 @@
 """Planning a run: every file is opened, and every choice is made once for all of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hepreco.errors import HeprecoError, UnreadableFileError
@@ -20,6 +20,7 @@ from hepreco.reading import Layout
 from hepreco.results.stored import Kind, Loss
 from hepreco.tasks.flavour import FlavourCard
 
+_MOST_BYTES_HELD = 2**28  # of small files' events, from their survey to their processing
 MEDIUM_EFFICIENCY = 77  # the working point of a tagger that gives a run its b-tags, close to DeepJet's medium one
 
 
@@ -37,9 +38,11 @@ class Plan:
         return "pseudo-data" if any(file.simulated for file in self.files[dataset]) else "data"
 
 
-def make_plan(analysis: Analysis, models: dict[str, Model], executor: Executor, opener: Opener) -> Plan:
+def make_plan(
+    analysis: Analysis, models: dict[str, Model], executor: Executor, opener: Opener, branches: set[str]
+) -> Plan:
     notes: list[str] = []
-    files, lost = _survey_all(analysis, branches_of(analysis, models), executor, opener)
+    files, lost = _survey_all(analysis, branches_of(analysis, models) | branches, executor, opener)
     files = {name: list(_without_repeats(surveys, notes)) for name, surveys in files.items()}
     analysis, files, lost = _settle_kinds(analysis, files, lost)
     every = [file for surveys in files.values() for file in surveys]
@@ -62,12 +65,14 @@ def _survey_all(
     ]
     files: dict[str, list[Survey]] = {name: [] for name in analysis.datasets}
     lost: dict[str, list[Loss]] = {name: [] for name in analysis.datasets}
+    held = 0
     with progress_bar("Checking files", len(items)) as advance:
         for name, found in executor.map(partial(_survey_one, opener, wanted, analysis.skip_bad_files), items):
             if isinstance(found, Loss):
                 lost[name].append(found)
             else:
-                files[name].append(found)
+                held += 0 if found.events is None else found.events.nbytes
+                files[name].append(found if held <= _MOST_BYTES_HELD else replace(found, events=None))
             advance(1)
     for name, surveys in files.items():
         if not surveys:

@@ -9,10 +9,10 @@ from coffea.processor import ProcessorABC
 
 from hepreco.model import Model
 from hepreco.physics import choices, expression, truth
+from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID, event_weights, finite_events
 from hepreco.physics.scope import Scope, branches_in
 from hepreco.physics.selection import Objects
-from hepreco.physics.table import Array
 from hepreco.physics.variations import Variation
 from hepreco.processors import filter_performance, friends, scan, tagger_performance, top_performance
 from hepreco.processors.analysis import Analysis

@@ -13,9 +13,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
 from coffea.processor import accumulate
 
-from hepreco.errors import HeprecoError, UnreadableFileError
+from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.model import Model
 from hepreco.paths import slug
 from hepreco.physics.collections import EVENT_ID
@@ -30,6 +31,7 @@ from hepreco.processors.normalisation import normalised
 from hepreco.processors.open_files import Opener
 from hepreco.processors.plan import Plan, make_plan
 from hepreco.processors.processor import AnalysisProcessor, branches_of
+from hepreco.processors.survey import Survey
 from hepreco.progress import progress_bar
 from hepreco.reading import Layout
 from hepreco.results.stored import Results
@@ -43,8 +45,17 @@ class Chunk:
     path: str
     start: int
     stop: int
-    runs_sum_of_weights: float = 0
+    runs_sum_of_weights: float
     """This chunk's share of the file's Runs tree."""
+    events: ak.Array | None
+    """Where they have been read already."""
+
+    @classmethod
+    def of(cls, dataset: str, file: Survey, start: int, size: int) -> "Chunk":
+        stop = min(start + size, file.n_events)
+        share = (stop - start) / file.n_events if file.n_events else 1
+        events = None if file.events is None else file.events[start:stop]
+        return cls(dataset, file.path, start, stop, share * file.runs.get("genEventSumw", 0), events)
 
 
 @dataclass(frozen=True)
@@ -59,17 +70,22 @@ class Job:
 
     def __call__(self, chunk: Chunk) -> dict[str, Any]:
         try:
-            with self.opener(chunk.path, self.layouts[chunk.dataset]) as file:
-                events = file.events(self.branches, chunk.start, chunk.stop)
-                if len(events) != chunk.stop - chunk.start:
-                    raise UnreadableFileError("has become shorter since the run began")
-                output = self.processors[chunk.dataset].process(events)
+            with naming(chunk.path):
+                output = self.processors[chunk.dataset].process(self._events(chunk))
         except UnreadableFileError as error:
             if not self.skip:
                 raise
             cause = str(error).removeprefix(f"{chunk.path}: ")
             return {"lost": [{"path": chunk.path, "cause": cause, "start": chunk.start, "stop": chunk.stop}]}
         return output | {"runs_sum_of_weights": chunk.runs_sum_of_weights}
+
+    def _events(self, chunk: Chunk) -> ak.Array:
+        if chunk.events is not None:
+            return chunk.events
+        events = self.opener(chunk.path, self.layouts[chunk.dataset]).events(self.branches, chunk.start, chunk.stop)
+        if len(events) != chunk.stop - chunk.start:
+            raise UnreadableFileError("has become shorter since the run began")
+        return events
 
 
 class Run:
@@ -84,8 +100,8 @@ class Run:
     ) -> None:
         self._executor, self._variations = executor, dict(variations or {})
         self.models: dict[str, Model] = load_models(analysis)
-        opener = Opener()
-        self.plan: Plan = make_plan(analysis, self.models, executor, opener)
+        opener, further = Opener(), {*branches, *(EVENT_ID if variations else ())}
+        self.plan: Plan = make_plan(analysis, self.models, executor, opener, further)
         check(self.plan)
         settled = self.plan.analysis
         self._job = Job(
@@ -93,7 +109,7 @@ class Run:
                 name: AnalysisProcessor(settled, name, self.models, self._variations) for name in settled.datasets
             },
             layouts={name: settled.layout_of(name) for name in settled.datasets},
-            branches={*branches_of(settled, self.models), *branches, *(EVENT_ID if variations else ())},
+            branches=branches_of(settled, self.models) | further,
             skip=settled.skip_bad_files,
             opener=opener,
         )
@@ -106,7 +122,7 @@ class Run:
         if sum(file.n_events for files in self.plan.files.values() for file in files) <= chunk_size:
             return
         kinds = {(name, file.branches): file for name, files in self.plan.files.items() for file in files}
-        chunks = [Chunk(name, file.path, 0, min(file.n_events, _REHEARSAL)) for (name, _), file in kinds.items()]
+        chunks = [Chunk.of(name, file, 0, _REHEARSAL) for (name, _), file in kinds.items()]
         for _ in self._executor.map(self._job, chunks):
             pass
 
@@ -149,14 +165,10 @@ class Run:
         """An empty file gets one too: in a skim, its Runs tree still counts."""
         if size < 1:
             raise HeprecoError("the chunk size must be at least 1")
-        chunks = []
-        for name, files in self.plan.files.items():
-            for file in files:
-                for start in range(0, max(file.n_events, 1), size):
-                    stop = min(start + size, file.n_events)
-                    share = (stop - start) / file.n_events if file.n_events else 1
-                    chunks.append(Chunk(name, file.path, start, stop, share * file.runs.get("genEventSumw", 0)))
-        return chunks
+        files = [(name, file) for name, files in self.plan.files.items() for file in files]
+        return [
+            Chunk.of(name, file, start, size) for name, file in files for start in range(0, file.n_events or 1, size)
+        ]
 
     def _provenance(self) -> dict[str, Any]:
         packages = ("hepreco", "coffea", "awkward", "uproot", "onnxruntime")

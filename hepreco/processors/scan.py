@@ -4,8 +4,8 @@ import hist
 import numpy as np
 from scipy.special import logit
 
-from hepreco.physics.collections import flat
-from hepreco.physics.table import Array, Table
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.table import Table
 from hepreco.physics.truth import pair_tops
 from hepreco.processors import top_performance
 from hepreco.processors.inference import Reconstruction

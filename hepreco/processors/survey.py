@@ -1,19 +1,22 @@
 """A quick look into one file: what it offers and what it lacks."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
-from hepreco.errors import UnreadableFileError
+from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.physics import choices
-from hepreco.physics.collections import flat
+from hepreco.physics.arrays import flat
 from hepreco.processors.open_files import Opener
 from hepreco.reading import EventFile, Layout
 from hepreco.results.stored import Loss
 
 HEAD = 2000  # events that are looked at for placeholders and top quarks
+_SMALL = 10_000  # events
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Survey:
     runs: dict[str, float]
     run_numbers: frozenset[int]
     origin: dict[str, Any] | None
+    events: ak.Array | None = field(repr=False, compare=False)
+    """All of a small file, which would take longer to open again than to process."""
 
     @property
     def is_filtered(self) -> bool:
@@ -44,8 +49,8 @@ class Survey:
 
 def survey(opener: Opener, path: str, layout: Layout, wanted: set[str], skip: bool) -> Survey | Loss:
     try:
-        with opener(path, layout) as file:
-            return _survey(file, wanted)
+        with naming(path):
+            return _survey(opener(path, layout), wanted)
     except UnreadableFileError as error:
         if not skip:
             raise
@@ -55,7 +60,11 @@ def survey(opener: Opener, path: str, layout: Layout, wanted: set[str], skip: bo
 def _survey(file: EventFile, wanted: set[str]) -> Survey:
     discriminants = {name for name in wanted & file.branches if name.startswith("Jet_btag")}
     simulated = bool({"genWeight", "GenPart_pdgId"} & file.branches)
-    head = file.events(discriminants | {"GenPart_pdgId"}, stop=HEAD)
+    events = None
+    if len(file) <= _SMALL:
+        with suppress(HeprecoError):  # a fault is for the run to meet, which may not need that branch or chunk
+            events = file.events(wanted)
+    head = file.events(discriminants | {"GenPart_pdgId"}, stop=HEAD) if events is None else events[:HEAD]
     runs = file.events({"run"} if not simulated else ())
     local = Path(file.path) if "://" not in file.path else None
     size = local.stat().st_size if local else None
@@ -67,9 +76,10 @@ def _survey(file: EventFile, wanted: set[str]) -> Survey:
         branches=frozenset(wanted & file.branches),
         placeholders=frozenset(name for name in discriminants if not choices.is_filled(head["Jet"][name[4:]])),
         simulated=simulated,
-        has_tops="GenPart" in head.fields and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
+        has_tops="GenPart_pdgId" in file.branches and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
         has_tracks="PFCands_d0" in file.branches,
         runs=file.runs(),
         run_numbers=frozenset(np.unique(flat(runs["run"])).tolist() if runs.fields else ()),
         origin=file.origin(),
+        events=events,
     )

@@ -6,8 +6,9 @@ from typing import Any
 import hist
 import numpy as np
 
+from hepreco.physics.arrays import Array
 from hepreco.physics.collections import require
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.physics.tracks import HEAVY_FLAVOUR, ORIGINS
 from hepreco.physics.vertices import TALLIES, tally_vertices
 from hepreco.processors.inference import Reconstruction, Tagged

@@ -5,10 +5,11 @@ from functools import partial
 import hist
 import numpy as np
 
+from hepreco.physics.arrays import Array
 from hepreco.physics.chi_square import best_triplets
 from hepreco.physics.kinematics import summed, wrap
 from hepreco.physics.selection import Objects
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.physics.truth import pair_tops
 from hepreco.processors.weighted import codes, histogram
 from hepreco.results.distribution import Histogram

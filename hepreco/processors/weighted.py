@@ -5,7 +5,7 @@ from typing import Any
 
 import hist
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.results.distribution import Histogram
 
 

@@ -6,8 +6,8 @@ import correctionlib
 import numpy as np
 
 from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics.arrays import Array
 from hepreco.physics.scope import Scope
-from hepreco.physics.table import Array
 from hepreco.processors.analysis import Analysis, Correction
 
 

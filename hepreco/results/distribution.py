@@ -6,7 +6,7 @@ from typing import Any
 import hist
 import numpy as np
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 
 Histogram = hist.Hist[Any]
 MIN_EFFECTIVE_ENTRIES = 10

@@ -6,8 +6,8 @@ from typing import Any
 import hist
 import numpy as np
 
+from hepreco.physics.arrays import Array
 from hepreco.physics.sampling import Costs
-from hepreco.physics.table import Array
 from hepreco.results.distribution import Histogram, sums_of
 
 METHODS = ("true", "cut", "sampled", "reweighted")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import hist
 import numpy as np
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.results.distribution import Histogram, sums_of
 from hepreco.results.stored import NOMINAL, DatasetResult, Results
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import model_validator
 from scipy.special import expit
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.settings import Settings
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
 from hepreco.physics import choices, expression
-from hepreco.physics.collections import flat, masked
+from hepreco.physics.arrays import Array, flat, offsets_of
+from hepreco.physics.collections import masked
 from hepreco.physics.expression import Formula
 from hepreco.physics.scope import Scope, branches_in
 from hepreco.physics.selection import Objects, Selection
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.table import Table
 from hepreco.tasks.card import Card
 
 # The talk's inputs, with the transverse momenta along and across MET, as the azimuth itself says nothing.

@@ -10,12 +10,13 @@ from pydantic import Field
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
 from hepreco.physics import choices, expression, keyed_random
+from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID, event_ids, finite_events, require
 from hepreco.physics.expression import Formula
 from hepreco.physics.sampling import Costs, best_scale, keep_probability
 from hepreco.physics.scope import COLLECTIONS, Scope, branches_in
 from hepreco.physics.selection import Selection
-from hepreco.physics.table import FOUR_VECTOR, Array, Table
+from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
 from hepreco.tasks.boosted_trees import BoostedTrees
 from hepreco.tasks.card import Card

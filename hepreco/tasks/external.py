@@ -10,8 +10,8 @@ import numpy as np
 
 from hepreco.batching import Network, equal_length_batches, gather, inference_size
 from hepreco.errors import HeprecoError, did_you_mean, one_line
-from hepreco.physics.collections import flat
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.arrays import Array, flat, offsets_of
+from hepreco.physics.table import Table
 
 Columns = Mapping[str, Any]
 

@@ -9,8 +9,9 @@ from pydantic import AfterValidator, Field
 
 from hepreco.batching import Network, rows_of, run_batches
 from hepreco.errors import HeprecoError, did_you_mean
+from hepreco.physics.arrays import Array, offsets_of
 from hepreco.physics.selection import Selection
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.table import Table
 from hepreco.physics.tracks import TRUTH, VARIABLES, TrackCuts, TrackLabel, track_branches, tracks_of
 from hepreco.physics.vertices import connected_components
 from hepreco.tasks.card import Card

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from hepreco.physics.table import Array, kernel
+from hepreco.physics.arrays import Array, kernel
 
 SLOTS = ("b", "quark", "quark", "lepton")
 _LEAST_PROBABILITY = 0.01  # below this, a top is left without that product

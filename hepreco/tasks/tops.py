@@ -7,10 +7,11 @@ import numpy as np
 
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
-from hepreco.physics.collections import VECTOR_OPTIONS, finite_events, flat, indices
+from hepreco.physics.arrays import Array, flat, offsets_of
+from hepreco.physics.collections import VECTOR_OPTIONS, finite_events, indices
 from hepreco.physics.kinematics import pseudorapidity, rapidity
 from hepreco.physics.selection import Objects, Selection
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.table import Table
 from hepreco.tasks.card import Card
 from hepreco.tasks.top_products import SLOTS, Kind, choose_products
 

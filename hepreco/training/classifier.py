@@ -16,9 +16,8 @@ from hepreco.errors import HeprecoError
 from hepreco.nn import classifiers
 from hepreco.paths import expand
 from hepreco.physics import choices, expression
-from hepreco.physics.collections import flat
+from hepreco.physics.arrays import Array, flat
 from hepreco.physics.scope import Scope, branches_in
-from hepreco.physics.table import Array
 from hepreco.tasks.classifier import DILEPTON, ClassifierCard, features, told
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe

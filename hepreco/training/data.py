@@ -13,8 +13,9 @@ import numpy as np
 from hepreco.batching import equal_length_batches, gather
 from hepreco.errors import HeprecoError
 from hepreco.physics import keyed_random
-from hepreco.physics.collections import EVENT_ID, flat
-from hepreco.physics.table import Array, Table, offsets_of
+from hepreco.physics.arrays import Array, flat, offsets_of
+from hepreco.physics.collections import EVENT_ID
+from hepreco.physics.table import Table
 from hepreco.progress import progress_bar
 from hepreco.reading import EventFile, Layout
 

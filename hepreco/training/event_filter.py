@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
 from hepreco.nn.decay_tree import TreeNetwork
-from hepreco.physics.collections import flat
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array, flat
 from hepreco.tasks import event_filter as task
 from hepreco.tasks.boosted_trees import BoostedTrees
 from hepreco.training.data import Dataset, Examples

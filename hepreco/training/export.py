@@ -14,7 +14,7 @@ from torch import nn
 from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError
 from hepreco.model import Model
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.tasks.card import METADATA_KEY, Card
 
 TOLERANCE = 2e-3  # of each output's largest size, or of 1

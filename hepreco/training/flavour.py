@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from hepreco.errors import HeprecoError
 from hepreco.nn.likelihood import Likelihood
 from hepreco.nn.tagger import Tagger, tagger_loss
-from hepreco.physics.collections import flat, require
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import require
 from hepreco.physics.tracks import ORIGINS, TRUTH, track_branches
 from hepreco.tasks.flavour import FLAVOURS, JET_FEATURES, WORKING_POINTS, FlavourCard, Jets, discriminant, flavour_index
 from hepreco.training.data import Dataset, Examples

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError, one_line
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.progress import progress_bar
 from hepreco.training.data import Dataset
 from hepreco.training.recipe import Recipe

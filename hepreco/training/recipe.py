@@ -8,7 +8,7 @@ import awkward as ak
 import numpy as np
 from torch import Tensor, nn
 
-from hepreco.physics.table import Array
+from hepreco.physics.arrays import Array
 from hepreco.tasks.card import Card
 from hepreco.training.data import Dataset, Examples
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
+from hepreco.physics.collections import with_collections
 from hepreco.physics.variations import JetVariation, Variation, applied
 from hepreco.training.data import Dataset, Examples, load_dataset
 from hepreco.training.recipe import Recipe
@@ -48,7 +49,7 @@ class Replicas:
         if sizes.jet_scale or sizes.jet_resolution:
             shift = np.maximum(sizes.jet_scale * rng.normal(size=len(events)), -0.9)
             smear = JetVariation(resolution=sizes.jet_resolution, seed=int(rng.integers(2**62)))
-            events = ak.with_field(smear(events, self.settings.selection, shift), shift, JET_SCALE)
+            events = with_collections(smear(events, self.settings.selection, shift), **{JET_SCALE: ak.Array(shift)})
         for name, variation in self.variations.items():
             events = applied(name, variation, events, rng.normal(size=len(events)))
         return events

@@ -11,9 +11,10 @@ from hepreco.nn.cpt import CovariantParticleTransformer
 from hepreco.nn.top_baselines import PooledRegression
 from hepreco.nn.top_loss import top_loss
 from hepreco.physics import truth
-from hepreco.physics.collections import finite_events, flat
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import finite_events
 from hepreco.physics.selection import Objects
-from hepreco.physics.table import Array, Table
+from hepreco.physics.table import Table
 from hepreco.tasks.top_products import Role
 from hepreco.tasks.tops import TopCard, features
 from hepreco.training.data import Dataset, Examples
@@ -70,10 +71,10 @@ def _roles(objects: Objects, inputs: Table, tops: Table, n_tops: int) -> Array:
 
     leptonic = ~tops["hadronic"] & (tops["decay"] != truth.DECAYS.index("unknown"))
     leptons = Table.joined([objects.table("electrons"), objects.table("muons")])
-    lepton = truth.match_product(tops, 1, leptons)
+    lepton = truth.match_products(tops, leptons)[:, 1]
     give(Role.LEPTON, jets.counts[tops.event] + lepton - leptons.offsets[tops.event], leptonic & (lepton >= 0))
     # A hadronic tau, or an electron that failed identification, is seen as a jet.
-    jet = truth.match_product(tops, 1, jets)
+    jet = truth.match_products(tops, jets)[:, 1]
     give(Role.LEPTON, jet - jets.offsets[tops.event], leptonic & (lepton < 0) & (jet >= 0))
     give(Role.LEPTON, inputs.counts[tops.event] - 1, leptonic)
     for product, role in ((2, Role.QUARK), (1, Role.QUARK), (0, Role.B)):
