@@ -27,3 +27,4 @@ $(BIN)/python:
 	touch $@ .venv/base
 
 include processors/training/models.mk
+include processors/studies/studies.mk

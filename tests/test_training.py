@@ -8,7 +8,6 @@ from hepreco.nn import cpt, tagger
 from hepreco.nn.top_heads import Estimate, Logits
 from hepreco.nn.top_loss import top_loss
 from hepreco.training import export, job, loop
-from hepreco.training.data import load_dataset
 from hepreco.training.settings import TopTraining
 from hepreco.training.tops import TopRecipe
 
@@ -40,21 +39,21 @@ def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
     settings = TopTraining(network=TINY, epochs=2)
     unbroken = job.train([OTHER_SAMPLE], tmp_path / "a.onnx", settings)
-    update, steps = loop._update, iter(range(99))
+    update, steps = loop.update, iter(range(99))
 
     def interrupted(*arguments):
         if next(steps) == 15:
             raise KeyboardInterrupt
         update(*arguments)
 
-    monkeypatch.setattr(loop, "_update", interrupted)
+    monkeypatch.setattr(loop, "update", interrupted)
     with pytest.raises(KeyboardInterrupt):
         job.train([OTHER_SAMPLE], tmp_path / "b.onnx", settings)
     with pytest.raises(hepreco.HeprecoError, match="other settings or files"):
         job.train([SAMPLE], tmp_path / "b.onnx", settings)
     log = []
     resumed = job.train([OTHER_SAMPLE], tmp_path / "b.onnx", settings, log=log.append)
-    assert any("after step 15" in line for line in log)
+    assert any("of epoch 2." in line for line in log)
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
 
@@ -72,20 +71,16 @@ def test_export_fails_if_onnxruntime_and_torch_disagree(tmp_path):
 
 
 def test_copies_of_an_event_stay_on_one_side(tmp_path):
-    recipe = TopRecipe(TopTraining())
     reversed_copy = write(tmp_path / "a.root", {name: column[::-1] for name, column in branches().items()})
-    data = load_dataset(
-        [str(SAMPLE), reversed_copy],
-        hepreco.Layout(),
-        hepreco.Selection().branches() | recipe.branches,
-        recipe.examples,
-        0.2,
+    settings = TopTraining(validation_fraction=0.2, augmentation={"jet_scale": 0.2, "jet_resolution": 0.1})
+    replicas = list(map(job.replicas_of([SAMPLE, reversed_copy], settings).load, (None, 0, 1)))
+    training, validation = (
+        {tops.tobytes() for data in replicas for tops in data.examples.targets["tops"][getattr(data, side)]}
+        for side in ("training", "validation")
     )
-    sides = [
-        {tops.tobytes() for tops in data.examples.targets["tops"][side]} for side in (data.training, data.validation)
-    ]
-    assert not sides[0] & sides[1]
-    assert len(data.validation) / len(data.examples) == pytest.approx(0.2, abs=0.03)
+    assert not training & validation
+    assert len(validation) / len(training | validation) == pytest.approx(0.2, abs=0.03)
+    assert len({len(data.examples) for data in replicas}) == 3  # each is selected again
 
 
 def test_the_loss_ignores_the_order_of_the_tops():

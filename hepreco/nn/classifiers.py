@@ -27,7 +27,7 @@ class Algorithm(Settings):
 PRESETS = {
     "mlp": Algorithm(),
     "mlp-small": Algorithm(layers=(32,)),
-    **{body: Algorithm(body=body) for body in ("bdt", "linear", "fisher", "svm")},  # type: ignore[arg-type]
+    **{body: Algorithm(body=body) for body in ("bdt", "linear", "fisher", "svm")},
 }
 
 

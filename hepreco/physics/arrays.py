@@ -17,6 +17,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
 
 
+def as_kernel_input(values: Array, dtype: type) -> Array:
+    """Of one type and layout, however the file stored it, as each other one would be compiled anew."""
+    return np.require(values, dtype, ("C", "W"))
+
+
 def offsets_of(counts: Array) -> Array:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])

@@ -18,11 +18,12 @@ EVENT_ID = ("run", "luminosityBlock", "event")
 
 def require(events: ak.Array, name: str, fields: Iterable[str]) -> ak.Array:
     """The collection `name`, which must have these fields."""
-    stored = events[name].fields if name in events.fields else ()
+    collection = events[name] if name in events.fields else None
+    stored = () if collection is None else collection.fields
     for field in fields:
         if field not in stored:
             raise HeprecoError(f"the branch {name}_{field} is missing")
-    return events[name]
+    return collection
 
 
 def branch(events: ak.Array, name: str) -> ak.Array | None:

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.arrays import Array, as_kernel_input, kernel
 from hepreco.physics.table import FOUR_VECTOR, Table
 
 
@@ -53,11 +53,10 @@ def nearest(objects: Table, others: Table) -> tuple[Array, Array]:
 
     Given one table twice, each object's nearest other one.
     """
-    a, b = (
-        (table.offsets, *(np.require(table[k], np.float32, "CW") for k in ("eta", "phi")))
-        for table in (objects, others)
+    eta, phi, other_eta, other_phi = (
+        as_kernel_input(t[k], np.float32) for t in (objects, others) for k in ("eta", "phi")
     )
-    return _nearest(*a, *b, objects is others)
+    return _nearest(objects.offsets, eta, phi, others.offsets, other_eta, other_phi, objects is others)
 
 
 @kernel

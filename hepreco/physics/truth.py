@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.arrays import Array, as_kernel_input, kernel
 from hepreco.physics.collections import VECTOR_OPTIONS, indices, require
 from hepreco.physics.kinematics import nearest, rapidity, wrap
 from hepreco.physics.selection import Objects
@@ -45,7 +45,7 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
     """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers."""
     gen = Table.from_awkward(require(events, "GenPart", GEN_FIELDS), GEN_FIELDS)
     event, rows, products = _find_tops(
-        gen.offsets, *(np.require(gen[name], np.int32, "CW") for name in ("pdgId", "genPartIdxMother"))
+        gen.offsets, *(as_kernel_input(gen[name], np.int32) for name in ("pdgId", "genPartIdxMother"))
     )
     tops = Table.from_rows(event, gen.n_events, {name: gen[name][rows] for name in (*FOUR_VECTOR, "pdgId")})
     directions = {f"product_{name}": np.where(products >= 0, gen[name][products], np.nan) for name in ("eta", "phi")}

@@ -36,7 +36,7 @@ def scan_points(analysis: Analysis, own: Mapping[str, Variation]) -> dict[str, V
             raise HeprecoError(f"scan: there is no variation '{name}' ({', '.join(known)}){did_you_mean(name, known)}")
         for size in sizes:
             found[point_name(name, size)] = (
-                partial(JetVariation(**{SCANNED[name]: size}), selection=analysis.selection)  # type: ignore[arg-type]
+                partial(JetVariation(**{SCANNED[name]: size}), selection=analysis.selection)
                 if name in SCANNED
                 else partial(_shifted, name, own[name], size)
             )

@@ -1,6 +1,6 @@
 """Quantiles and shares of finely binned, weighted histograms, with their statistical errors."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import hist
@@ -16,6 +16,11 @@ MIN_EFFECTIVE_ENTRIES = 10
 class Measured:
     value: float
     error: float
+
+
+def plain(measured: Measured | None) -> dict[str, float] | None:
+    """For JSON."""
+    return None if measured is None else asdict(measured)
 
 
 def sums_of(histogram: Histogram, *, flow: bool = True) -> tuple[Array, Array]:

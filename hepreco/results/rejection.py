@@ -1,11 +1,11 @@
 """Efficiencies and rejections of flavour taggers, read off weighted histograms."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hepreco.results.distribution import Distribution, Histogram, Measured, proportion, sums_of
+from hepreco.results.distribution import Distribution, Histogram, Measured, plain, proportion, sums_of
 from hepreco.tasks.flavour import FLAVOURS
 
 FC_SCAN = (0.0, 0.018, 0.05, 0.1, 0.2, 0.35, 0.5, 0.8)
@@ -64,9 +64,6 @@ def vertexing(vertices: Histogram, rows: Any = slice(None)) -> dict[str, Measure
 
 
 def tagging_summary(histograms: dict[str, Histogram], tagger: str, working_points: dict[Any, float]) -> dict[str, Any]:
-    def plain(measured: Measured | None) -> dict[str, float] | None:
-        return None if measured is None else asdict(measured)
-
     by_pt = histograms[f"{tagger}/db_by_pt"]
     ranges = {name: scores for name in PT_RANGES if (scores := Scores.in_pt_range(by_pt, name)).is_measurable}
     return {

@@ -1,12 +1,11 @@
 """Each model's performance at each point of a scan, read off weighted histograms."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from hepreco.results.distribution import Distribution, Histogram, Measured, sums_of
+from hepreco.results.distribution import Distribution, Histogram, Measured, plain, sums_of
 from hepreco.results.rejection import Scores
 from hepreco.results.resolution import resolution
 from hepreco.results.stored import NOMINAL, Results
@@ -29,7 +28,7 @@ def robustness(results: Results) -> dict[str, dict[str, list[dict[str, Any]]]]:
     for group in groups:
         for model, card in results.provenance["models"].items():
             rows = [
-                {"variation": variation, "size": size, "metrics": {k: m and asdict(m) for k, m in metrics.items()}}
+                {"variation": variation, "size": size, "metrics": {k: plain(m) for k, m in metrics.items()}}
                 for point, (variation, size) in points.items()
                 if (metrics := _metrics(results, groups, group, model, card["task"], point))
             ]
@@ -53,9 +52,8 @@ def _metrics(
     histograms, here, nominal = groups[group], f"{model}/{point}/", f"{model}/{NOMINAL}/"
     if task == "tops" and f"{here}pt" in histograms and (residuals := _of(histograms[f"{here}residual"])).is_measurable:
         names = {"pt": "pT", "rapidity": "rapidity", "phi": "phi"}
-        return {"pT bias": residuals.median()} | {
-            f"{text} resolution": resolution(_of(histograms[here + q])) for q, text in names.items()
-        }
+        resolutions = {f"{text} resolution": resolution(_of(histograms[here + q])) for q, text in names.items()}
+        return {"pT bias": residuals.median(), **resolutions}
     if (
         task == "flavour"
         and f"{here}db" in histograms

@@ -1,9 +1,8 @@
 """How right the tops' jets, probabilities and errors are."""
 
-from dataclasses import asdict
 from typing import Any
 
-from hepreco.results.distribution import MIN_EFFECTIVE_ENTRIES, Histogram, Measured, proportion, sums_of
+from hepreco.results.distribution import MIN_EFFECTIVE_ENTRIES, Histogram, Measured, plain, proportion, sums_of
 from hepreco.results.resolution import BINNINGS, QUANTITIES, methods_of
 
 
@@ -23,14 +22,11 @@ def shares_by_bin(histogram: Histogram) -> list[Measured | None]:
 
 
 def top_details(histograms: dict[str, Histogram]) -> dict[str, dict[str, Any]]:
-    def plain(measured: Measured | None) -> dict[str, float] | None:
-        return measured and asdict(measured)
-
     details: dict[str, dict[str, Any]] = {}
     for method in methods_of(histograms):
         if (triplet := histograms.get(f"{method}/triplet")) is not None:
             right = triplet.project("right", "all_hadronic")
-            shares = {"all events": share_of_yes(right), "all-hadronic events": share_of_yes(right, 1)}  # type: ignore[arg-type]
+            shares = {"all events": share_of_yes(right), "all-hadronic events": share_of_yes(right, 1)}
             details[method] = {"right_triplet": {name: plain(share) for name, share in shares.items()}}
         if f"{method}/p_hadronic" in histograms:
             covered = {(q, b): histograms[f"{method}/{q}/covered_by_{b}_pt"] for q in QUANTITIES[:3] for b in BINNINGS}

@@ -84,7 +84,7 @@ def features(objects: Objects, wanted: Array | None = None) -> Table:
     counts = np.sum([table.counts for table in tables], axis=0)
     if counts.max(initial=0) > MAX_OBJECTS + 1:
         raise HeprecoError(f"an event has {counts.max() - 1} selected objects; the limit is {MAX_OBJECTS}")
-    kinds = np.where(objects.btagged, Kind.B_JET, Kind.JET), Kind.ELECTRON, Kind.MUON, Kind.PHOTON, Kind.MET
+    kinds: list[Array | Kind] = [np.where(objects.btagged, Kind.B_JET, Kind.JET), *list(Kind)[Kind.ELECTRON :]]
     table = Table.joined([_rows(table, kind) for table, kind in zip(tables, kinds, strict=True)])
     usable = (counts > 1) & finite_events(table, ["objects"]) & (True if wanted is None else wanted)
     return table if usable.all() else table.where(usable[table.event])

@@ -63,6 +63,12 @@ class ClassifierRecipe(Recipe):
         targets = {"is_signal": np.full(len(kept), path not in self._background, np.float32), "weight": weight}
         return Examples(inputs.of_events(kept), targets, kept)
 
+    def worth_varying(self, events: ak.Array) -> Array | None:
+        if self.settings.variables:
+            return None
+        particles = self.settings.selection.accept(events).particles
+        return np.flatnonzero(particles["Electron"].counts + particles["Muon"].counts >= 2)
+
     def balanced(self, data: Dataset) -> dict[str, Array]:
         """Signal and background count the same in all."""
         label, weight = data.examples.targets["is_signal"].astype(int), data.examples.targets["weight"]

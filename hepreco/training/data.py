@@ -1,25 +1,20 @@
 """Training examples as flat columns on disk, split by event."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import awkward as ak
 import numpy as np
 
 from hepreco.batching import equal_length_batches, gather
 from hepreco.errors import HeprecoError
 from hepreco.physics import keyed_random
-from hepreco.physics.arrays import Array, flat, offsets_of
-from hepreco.physics.collections import EVENT_ID
+from hepreco.physics.arrays import Array, offsets_of
 from hepreco.physics.table import Table
-from hepreco.progress import progress_bar
-from hepreco.reading import EventFile, Layout
 
-_CHUNK_SIZE = 40_000
 _WINDOW_BYTES = 2**30  # of examples that are shuffled together, and so should fit in memory
 _PIECES_IN_A_WINDOW = 1000
 
@@ -31,7 +26,7 @@ class Examples:
     targets: dict[str, Array]
     """Columns with a row for each example."""
     event: Array
-    """The event that each example comes from."""
+    """The event that each example comes from: its place in a chunk, or its number once the chunks are joined."""
 
     def __len__(self) -> int:
         return self.objects.n_events
@@ -66,43 +61,21 @@ class Dataset:
     examples: Examples
     training: Array
     validation: Array
-    sources: list[dict[str, Any]]
 
 
-def load_dataset(
-    paths: Sequence[str],
-    layout: Layout,
-    branches: set[str],
-    make: Callable[[ak.Array, str], Examples],
-    validation_fraction: float,
-    scratch: Path | None = None,
-) -> Dataset:
-    """The split follows the event number, so that copies of an event, in any file, fall on the same side.
+def split(parts: Iterable[Examples], validation_fraction: float, scratch: Path | None) -> Dataset:
+    """By the event number, so that copies of an event, in any file, fall on the same side.
 
     The examples go to nameless files in `scratch`, which vanish with the process, however it ends.
     """
-    sources = []
-
-    def parts() -> Iterator[Examples]:
-        with progress_bar("Reading", len(paths)) as advance:
-            for path in paths:
-                with EventFile.open(path, layout) as file:
-                    for start in range(0, len(file), _CHUNK_SIZE):
-                        events = file.events(branches | set(EVENT_ID), start, start + _CHUNK_SIZE)
-                        numbers = flat(events["event"]) if "event" in events.fields else start + np.arange(len(events))
-                        part = make(events, path)
-                        yield Examples(part.objects, part.targets, numbers[part.event].astype(np.uint64))
-                    sources.append({"file": path.rpartition("/")[2], "events": len(file), "generated": file.origin()})
-                advance(1)
-
-    examples = _spooled(parts(), scratch)
+    examples = _spooled(parts, scratch)
     held_out = keyed_random.uniform(examples.event) < validation_fraction
     if held_out.all() or not held_out.any():
         raise HeprecoError(
-            f"{', '.join(paths[:3])}: only {len(held_out)} examples pass the selection and have the truth to learn "
+            f"only {len(held_out)} examples pass the selection and have the truth to learn "
             "from, which is too few to train and validate"
         )
-    return Dataset(examples, np.flatnonzero(~held_out), np.flatnonzero(held_out), sources)
+    return Dataset(examples, np.flatnonzero(~held_out), np.flatnonzero(held_out))
 
 
 def _spooled(parts: Iterable[Examples], scratch: Path | None) -> Examples:

@@ -85,7 +85,7 @@ def train(
         "parameters": parameters,
         "training_examples": len(nominal.training),
         "validation_loss": history,
-        "samples": nominal.sources,
+        "samples": list(replicas.sources.values()),
         "versions": {name: importlib.metadata.version(name) for name in ("hepreco", "torch")},
     }
     card = recipe.card(network.cpu().eval(), nominal, provenance)

@@ -3,7 +3,7 @@
 import copy
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,46 +59,32 @@ def fit(
     `data_of` gives each epoch's examples; the first epoch's validate them all.
     All randomness follows from the seed and the step, so a resumed training ends where an unbroken one would.
     """
-    optimisers = _optimisers(network, settings)
-    step, in_epoch = 0, 0
+    optimisers = optimisers_for(network, settings)
+    in_epoch = 0
     history: list[float] = []
     best: dict[str, Any] = {}
     if state := checkpoint.load():
         network.load_state_dict(state["network"])
         for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
-        step, in_epoch, history, best = (state[name] for name in ("step", "in_epoch", "history", "best"))
-        log(f"Resuming from {checkpoint.path}, after step {step}.")
+        in_epoch, history, best = (state[name] for name in ("in_epoch", "history", "best"))
+        log(f"Resuming from {checkpoint.path}, after step {in_epoch} of epoch {len(history) + 1}.")
 
     def save() -> float:
         saved = [optimiser.state_dict() for optimiser in optimisers]
-        progress = {"step": step, "in_epoch": in_epoch, "history": history, "best": best}
+        progress = {"in_epoch": in_epoch, "history": history, "best": best}
         checkpoint.save({"network": network.state_dict(), "optimisers": saved} | progress)
         return time.monotonic()
 
     begun = saved_at = time.monotonic()
     for epoch in range(len(history), settings.epochs):
         started = time.monotonic()
-        data = data_of(epoch)
-        batches = data.examples.batches(
-            data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch])
-        )
-        remaining = batches[in_epoch:]
-        with progress_bar(f"Epoch {epoch + 1}", len(remaining)) as advance:
-            for examples in remaining:
-                torch.manual_seed(settings.seed + step)  # for dropout
-                batch = recipe.mirror(
-                    data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step])
-                )
-                # The few events of a rare multiplicity must not count as much as a full batch.
-                loss = recipe.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
-                pace = _schedule(settings.schedule, epoch * len(batches) + in_epoch, settings.epochs * len(batches))
-                _update(network, optimisers, loss, settings.learning_rate * pace)
-                step, in_epoch = step + 1, in_epoch + 1
-                advance(1)
-                if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-                    saved_at = save()
-        rate = sum(map(len, remaining)) / (time.monotonic() - started)
+        seen = 0
+        for n_examples in steps(network, optimisers, recipe, data_of(epoch), settings, epoch, skip=in_epoch):
+            seen, in_epoch = seen + n_examples, in_epoch + 1
+            if time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                saved_at = save()
+        rate = seen / (time.monotonic() - started)
         history.append(_validation_loss(network.eval(), recipe, data_of(0), settings.batch_size))
         in_epoch = 0
         network.train()
@@ -112,7 +98,30 @@ def fit(
     return history
 
 
-def _optimisers(network: nn.Module, settings: Training) -> list[torch.optim.Optimizer]:
+def steps(
+    network: nn.Module,
+    optimisers: list[torch.optim.Optimizer],
+    recipe: Recipe,
+    data: Dataset,
+    settings: Training,
+    epoch: int,
+    skip: int = 0,
+) -> Iterator[int]:
+    """One epoch, yielding the number of examples after each step."""
+    batches = data.examples.batches(data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch]))
+    with progress_bar(f"Epoch {epoch + 1}", len(batches) - skip) as advance:
+        for step, examples in enumerate(batches[skip:], start=epoch * len(batches) + skip):
+            torch.manual_seed(settings.seed + step)  # for dropout
+            batch = recipe.mirror(data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step]))
+            # The few events of a rare multiplicity must not count as much as a full batch.
+            loss = recipe.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
+            pace = _schedule(settings.schedule, step, settings.epochs * len(batches))
+            update(network, optimisers, loss, settings.learning_rate * pace)
+            advance(1)
+            yield len(examples)
+
+
+def optimisers_for(network: nn.Module, settings: Training) -> list[torch.optim.Optimizer]:
     """Muon for the hidden matrices, which it trains in fewer steps; AdamW for thin layers, biases and norms."""
     matrices = {p for p in network.parameters() if p.ndim == 2 and min(p.shape) >= 16}
     hidden, others = ([p for p in network.parameters() if (p in matrices) == wanted] for wanted in (True, False))
@@ -130,7 +139,7 @@ def _schedule(name: str, step: int, steps: int) -> float:
     return min((step + 1) / min(100, 1 + steps // 10), 1, (1 - step / steps) / 0.7)
 
 
-def _update(network: nn.Module, optimisers: list[torch.optim.Optimizer], loss: Tensor, learning_rate: float) -> None:
+def update(network: nn.Module, optimisers: list[torch.optim.Optimizer], loss: Tensor, learning_rate: float) -> None:
     loss.backward()
     if not nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True).isfinite():
         raise HeprecoError("the training diverged; try a lower learning_rate")

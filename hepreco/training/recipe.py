@@ -26,6 +26,10 @@ class Recipe(ABC):
     @abstractmethod
     def examples(self, events: ak.Array, path: str) -> Examples: ...
 
+    def worth_varying(self, events: ak.Array) -> Array | None:
+        """The events that any variation of the jets could make an example of, if that is not all of them."""
+        return None
+
     def balanced(self, data: Dataset) -> dict[str, Array]:
         """Further targets that depend on the whole of `data`, such as balancing weights."""
         return {}

@@ -1,5 +1,4 @@
-# The shipped taggers and their baselines on samples that they never saw. `make studies` makes both, and
-# runs this beside them. Ratios are drawn to the last model.
+# The shipped taggers and their baselines. Ratios are drawn to the last model.
 datasets:
   tt: {files: tt_tracks_test.root}
   zprime: {files: zprime_tracks_test.root}

@@ -1,9 +1,10 @@
 # Remakes the samples and models in WORK, outside the checkout. What is already there is kept, and an
-# interrupted training resumes. `make -j2 models` uses two cores.
+# interrupted training resumes. `make -j2 models` uses two cores; `make model-cpt-ttH` remakes one model.
 WORK ?= $(HOME)/hepreco-work
-SHIPPED := cpt gn2 gn1 filter-upsilon4s
-BASELINES := gn2_no_aux deep_sets likelihood
-HEPRECO := OMP_NUM_THREADS=1 $(BIN)/hepreco
+SHERPA ?= Sherpa
+SHIPPED := cpt cpt-ttH cpt-ttH-wide cpt-tttt gn2 gn1 ttdm filter-upsilon4s
+RUN := OMP_NUM_THREADS=1 $(BIN)/python
+HEPRECO := $(RUN) -m hepreco
 
 # Training samples have seeds from 101, test samples from 201.
 tt := tt -n 900000 --seed 101
@@ -11,35 +12,19 @@ ttH := ttH -n 400000 --seed 102
 tt_tracks := tt -n 300000 --tracks --seed 103
 zprime_tracks := zprime -n 40000 --tracks --seed 104
 upsilon := upsilon4s -n 360000 --seed 105 --settings processors/generation/skim_training.yaml
-upsilon_scan := upsilon4s -n 150000 --seed 106
-tt_hard := tt -n 100000 --hard-process --seed 107
-tt_test := tt -n 200000 --seed 201
-ttH_test := ttH -n 20000 --seed 202
-tt_tracks_test := tt -n 120000 --tracks --seed 203
-zprime_tracks_test := zprime -n 30000 --tracks --seed 204
-tt_other_shower_test := tt -n 20000 --tracks --seed 205 --settings processors/generation/other_shower.yaml
-tt_hl_lhc_test := tt -n 10000 --tracks --seed 206 --settings processors/generation/hl_lhc.yaml
-ttH_particle_test := ttH -n 20000 --no-detector --seed 207
-upsilon_test := upsilon4s -n 300000 --seed 208
-upsilon_ceiling_test := upsilon4s -n 40000 --seed 209 --settings processors/generation/skim_ceiling.yaml
+ttH_particle := ttH -n 800000 --no-detector --seed 109
+tttt_1 := $(WORK)/tttt.lhe --no-detector --seed 111
+tttt_2 := $(WORK)/tttt.lhe --no-detector --seed 112
+dilepton := tt-dilepton -n 120000 --seed 113
+ttDM_100 := ttDM -n 80000 --seed 114
 
-.PHONY: models studies filter-studies demo-samples
+.PHONY: models demo-samples
 .SECONDARY:
 
-models: $(SHIPPED:%=$(WORK)/%.onnx)
-	cp $^ hepreco/models/
+models: $(SHIPPED:%=model-%)
 
-# The figures in docs/performance.md.
-studies: $(addprefix $(WORK)/,$(BASELINES:=.onnx) $(addsuffix _test.root,tt ttH ttH_particle tt_tracks zprime_tracks tt_other_shower tt_hl_lhc))
-	cp processors/studies/*.yaml $(WORK)
-	$(HEPRECO) run $(WORK)/tops.yaml -o $(WORK)/tops
-	$(HEPRECO) run $(WORK)/flavour.yaml -o $(WORK)/flavour
-
-filter-studies: $(addprefix $(WORK)/,upsilon_scan.root upsilon_test.root upsilon_ceiling_test.root filter-ttbar.onnx filter-ttbar-boosted.onnx)
-	$(HEPRECO) run $(WORK)/upsilon_test.root --model filter-upsilon4s -o $(WORK)/filter
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/filtering.py $(WORK)
-	$(BIN)/python benchmarks/filtered_generation.py $(WORK)/filter-ttbar.onnx
-	$(BIN)/python benchmarks/filtered_generation.py $(WORK)/filter-ttbar-boosted.onnx
+model-%: $(WORK)/%.onnx
+	cp $< hepreco/models/
 
 demo-samples: .venv/dev
 	$(HEPRECO) generate tt -n 3000 --seed 301 -o hepreco/samples/tt.root
@@ -48,16 +33,29 @@ demo-samples: .venv/dev
 $(WORK)/%.root: | .venv/dev
 	$(HEPRECO) generate $($*) -o $@
 
-TRAIN = $(HEPRECO) train $^ --settings processors/training/$(basename $(@F)).yaml -o $@
+# $(call sherpa,CARD,EVENTS,SEED), with Sherpa 2.2.
+sherpa = mkdir -p $@.run && cd $@.run && cp $(CURDIR)/processors/generation/$1.dat Run.dat \
+	&& $(SHERPA) EVENTS=$2 RANDOM_SEED=$3 > log && mv $1.lhe $@
 
-$(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root
-	$(TRAIN)
+$(WORK)/tttt.lhe:
+	$(call sherpa,tttt,160000,110)
 
+$(WORK)/tttt_1.root $(WORK)/tttt_2.root: | $(WORK)/tttt.lhe
+
+# Trains on the ROOT files among the prerequisites, and starts from the model among them, if there is one.
+TRAIN = $(HEPRECO) train $(filter %.root,$^) $(addprefix --start-from ,$(filter %.onnx,$^)) -o $@
+OWN_SETTINGS = --settings processors/training/$(basename $(@F)).yaml
+
+$(WORK)/cpt-first.onnx: $(WORK)/tt.root $(WORK)/ttH.root
+$(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root $(WORK)/cpt-first.onnx
+$(WORK)/cpt-ttH.onnx: $(WORK)/ttH_particle.root
+$(WORK)/cpt-ttH-wide.onnx: $(WORK)/ttH_particle.root $(WORK)/cpt-ttH.onnx
+$(WORK)/cpt-tttt.onnx: $(WORK)/tttt_1.root $(WORK)/tttt_2.root $(WORK)/cpt-ttH.onnx
+$(WORK)/gn2.onnx $(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
 $(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
-	$(TRAIN)
 
-$(WORK)/filter-ttbar.onnx $(WORK)/filter-ttbar-boosted.onnx: $(WORK)/tt_hard.root
-	$(TRAIN)
+$(WORK)/ttdm.onnx: $(WORK)/ttDM_100.root | $(WORK)/dilepton.root
+	$(TRAIN) $(OWN_SETTINGS) --background $(WORK)/dilepton.root
 
-$(WORK)/%.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
-	$(TRAIN)
+$(WORK)/%.onnx:
+	$(TRAIN) $(OWN_SETTINGS)

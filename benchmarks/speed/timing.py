@@ -1,0 +1,44 @@
+"""Medians of repeated runs. Jobs that are compared take turns, so that a change in the machine's pace hits them alike."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+REPEATS = 3
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+
+
+def in_python(*functions, repeats=REPEATS):
+    """The CPU seconds of each, after one call that is not counted."""
+
+    def once(function):
+        start = time.process_time()
+        function()
+        return time.process_time() - start
+
+    rounds = [[once(function) for function in functions] for _ in range(repeats + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def as_commands(*commands, repeats=REPEATS, **environment):
+    """The cost of each list of arguments to Python, start-up included."""
+
+    def once(command):
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, env=os.environ | environment
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"failed: {command}")
+        return usage.ru_utime + usage.ru_stime, time.perf_counter() - start
+
+    rounds = [[once(command) for command in commands] for _ in range(repeats)]
+    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
