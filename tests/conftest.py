@@ -37,3 +37,15 @@ def tracks_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("tracks") / "tracks.root"
     generate("tt", 1500, path, seed=901, settings=Generation(tracks=True))
     return path
+
+
+@pytest.fixture(scope="session")
+def dark_matter(tmp_path_factory):
+    """A folder with the samples that the studies of systematics look for, far smaller."""
+    from hepreco.generate.sample import generate
+
+    folder = tmp_path_factory.mktemp("dark_matter")
+    for seed, (process, name) in enumerate((("ttDM", "ttDM_100"), ("tt-dilepton", "dilepton")), start=903):
+        generate(process, 4000, folder / f"{name}.root", seed=seed)
+        (folder / f"{name}_test.root").symlink_to(f"{name}.root")  # these tests are not of generalisation
+    return folder

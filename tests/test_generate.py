@@ -127,3 +127,26 @@ def test_tracks(tracks_file):
     assert 0.002 < np.mean(pulls > 5) < 0.02
     central = primary[(abs(primary.eta) < 0.5) & (abs(primary.pt - 1.4) < 0.1)]
     assert np.median(np.asarray(central.d0Err)) == pytest.approx(45e-4, rel=0.05)
+
+
+def test_four_tops_without_a_colour_flow(tmp_path):
+    def event(beams):
+        tops = [(6, 100, 0), (6, 0, 100), (-6, -100, 0), (-6, 0, -100)]
+        energy = np.hypot(172.5, 100)
+        lines = [
+            f"{code} -1 0 0 0 0 0 0 {side * 2 * energy} {2 * energy} 0 0 9"
+            for code, side in zip(beams, (1, -1), strict=True)
+        ]
+        lines += [f"{code} 1 1 2 0 0 {px} {py} 0 {energy} 172.5 0 9" for code, px, py in tops]
+        return "\n".join(["<event trials='2'>", "6 1 1 200 -1 0.1", *lines, "</event>\n"])
+
+    body = "".join(map(event, [(21, 21), (2, -2), (-1, 1)] * 20))
+    head = '<LesHouchesEvents version="1.0">\n<init>\n2212 2212 6500 6500 0 0 0 0 3 1\n1 0 1 1\n</init>\n'
+    (tmp_path / "tttt.lhe").write_text(f"{head}{body}</LesHouchesEvents>\n")
+    generate(str(tmp_path / "tttt.lhe"), None, tmp_path / "a.root", settings=Generation(detector=None))
+    events = hepreco.read(tmp_path / "a.root")
+    assert events.event.tolist() == list(range(1, 61))
+    assert ak.all(ak.num(hepreco.match_tops(events, hepreco.Selection()(events))) == 4)
+    tops = hepreco.Model.load("cpt-tttt")(events)
+    assert ak.all(ak.num(tops) == 4)
+    assert 60 < np.median(ak.flatten(tops.pt).to_numpy()) < 200

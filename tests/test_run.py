@@ -25,7 +25,7 @@ def demo(tmp_path_factory):
 import sys
 class NoExtras:
     def find_spec(self, name, *_):
-        if name in ("torch", "onnx", "pythia8mc", "fastjet", "distributed", "dask"):
+        if name in ("torch", "onnx", "pythia8mc", "fastjet", "xgboost", "distributed", "dask"):
             raise ModuleNotFoundError(name, name=name)
 sys.meta_path.insert(0, NoExtras())
 import hepreco.__main__
@@ -218,5 +218,5 @@ def test_inspect(data):
 def test_public_names():
     assert sorted(name for name in dir(hepreco) if getattr(hepreco, name)) == [
         "Analysis", "AnalysisProcessor", "HeprecoError", "JetVariation", "Layout", "Model", "Objects", "Results",
-        "Selection", "load_analysis", "match_tops", "plot", "read", "run",
+        "Selection", "load_analysis", "match_tops", "plot", "read", "replicas", "run", "train",
     ]  # fmt: skip

@@ -6,6 +6,7 @@ import sys
 import awkward as ak
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from coffea import processor
 from coffea.nanoevents import NanoAODSchema
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import hepreco
 from hepreco.model import SHIPPED
+from hepreco.tasks.tops import DETAILS, PRODUCTS
 
 seeds = st.integers(0, 2**31)
 
@@ -56,7 +58,8 @@ def assert_moved(tops, original, rotation=0.0, boost=0.0):
     moved = np.asarray(original.pt) * np.exp(1j * (np.asarray(original.phi) + rotation))
     np.testing.assert_allclose(np.asarray(tops.pt) * np.exp(1j * np.asarray(tops.phi)), moved, atol=0.05, rtol=1e-3)
     np.testing.assert_allclose(tops.rapidity, original.rapidity + boost, atol=1e-3)
-    np.testing.assert_allclose(tops.mass, original.mass, atol=1e-2)
+    for field in ("mass", *DETAILS):
+        np.testing.assert_allclose(tops[field], original[field], atol=1e-2, rtol=1e-3)
 
 
 @given(seeds, st.integers(1, 12))
@@ -75,7 +78,7 @@ def test_tops_move_with_rotations_and_boosts(cpt, seed, n, rotation, boost):
 def test_multiplicities(cpt, n_jets, n_muons, n_tops):
     tops = predict(cpt, random_event(1, n_jets, n_muons))
     assert len(tops) == n_tops
-    assert all(np.isfinite(np.asarray(tops[field])).all() for field in tops.fields)
+    assert all(np.isfinite(np.asarray(tops[field])).all() for field in tops.fields if field not in PRODUCTS)
 
 
 def test_past_the_limit_is_refused(cpt):
@@ -174,3 +177,10 @@ def test_resolution_of_the_shipped_model(data, tmp_path, files, limits):
     found = json.loads((tmp_path / "summary.json").read_text())["resolution"]["simulation"]["cpt"]["all"]["resolution"]
     for quantity, limit in zip(("pt", "rapidity", "phi"), limits, strict=True):
         assert 100 * found[quantity]["value"] <= limit
+
+
+def test_a_gpu_that_is_not_there_is_an_error():
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("this onnxruntime has CUDA")
+    with pytest.raises(hepreco.HeprecoError, match="install onnxruntime-gpu"):
+        hepreco.Model.load("cpt", device="cuda")

@@ -1,3 +1,4 @@
+import awkward as ak
 import numpy as np
 import pytest
 import torch
@@ -7,8 +8,9 @@ import hepreco
 from hepreco.nn import cpt, tagger
 from hepreco.nn.top_heads import Estimate, Logits
 from hepreco.nn.top_loss import top_loss
+from hepreco.training import data as training_data
 from hepreco.training import export, job, loop
-from hepreco.training.settings import TopTraining
+from hepreco.training.settings import TopTraining, load_training
 from hepreco.training.tops import TopRecipe
 
 TINY = {"width": 16, "heads": 2, "hidden": 16, "pair_width": 4, "encoder_layers": 1, "decoder_layers": 1}
@@ -37,7 +39,7 @@ def test_files_to_a_working_model(tmp_path, events):
 def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
     monkeypatch.setattr(job, "export", lambda *_: None)
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
-    settings = TopTraining(network=TINY, epochs=2)
+    settings = TopTraining(network=TINY, epochs=2, augmentation={"jet_scale": 0.1})
     unbroken = job.train([OTHER_SAMPLE], tmp_path / "a.onnx", settings)
     update, steps = loop.update, iter(range(99))
 
@@ -114,3 +116,40 @@ def test_files_that_cannot_be_learned_from(tmp_path):
         job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(tops=4))
     with pytest.raises(hepreco.HeprecoError, match="device"):
         job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(), device="abacus")
+
+
+def test_fine_tuning_starts_from_the_onnx_file_alone(tmp_path, events):
+    (tmp_path / "s.yaml").write_text("{learning_rate: 1e-9, selection: {min_btags: 2}}")
+    options = ("--start-from", "cpt-ttH-wide", "--epochs", 1, "--settings", tmp_path / "s.yaml")
+    done = command("train", OTHER_SAMPLE, "-o", tmp_path / "m.onnx", *options)
+    assert (done.returncode, done.stderr) == (0, "")
+    tuned, start = hepreco.Model.load(tmp_path / "m.onnx"), hepreco.Model.load("cpt-ttH-wide")
+    assert (tuned.selection.jets.min_pt, tuned.selection.min_btags) == (15, 2)
+    assert tuned.card.provenance["started_from"]["sha256"] == start.digest
+    for field in ("pt", "pt_error"):
+        np.testing.assert_allclose(*(ak.flatten(model(events)[field]) for model in (tuned, start)), rtol=0.01, atol=0.1)
+    with pytest.raises(hepreco.HeprecoError, match="holds only"):
+        hepreco.train(OTHER_SAMPLE, tmp_path / "n.onnx", start_from="cpt", network={"width": 32})
+
+
+def test_a_shipped_tagger_can_be_fine_tuned(tracks_file):
+    replicas = job.replicas_of([tracks_file], load_training(None, {"start_from": "gn2"}))
+    assert export.load_weights(replicas.recipe.network(replicas.load()), hepreco.Model.load("gn2")) == 1
+
+
+@pytest.mark.parametrize("body", ["gcn", "deep-sets", "non-covariant"])
+def test_the_baselines_learn(tmp_path, monkeypatch, body):
+    written = []
+    monkeypatch.setattr(job, "export", lambda _, card, *__: written.append(card))
+    job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(network=TINY | {"body": body}, epochs=3, batch_size=64))
+    first, _, last = written[0].provenance["validation_loss"]
+    assert last < first
+
+
+def test_examples_past_the_window_stay_on_disk_and_each_is_seen_once(monkeypatch):
+    monkeypatch.setattr(training_data, "_WINDOW_BYTES", 150_000)
+    data = job.replicas_of([SAMPLE], TopTraining()).load()
+    assert isinstance(data.examples.objects["objects"].base, np.memmap)
+    assert len(list(data.examples._windows(data.training, np.random.default_rng(0)))) > 2
+    batches = data.examples.batches(data.training, 64, np.random.default_rng(0))
+    assert sorted(np.concatenate(batches)) == data.training.tolist()

@@ -32,7 +32,7 @@ def models(inputs):
     ):
         model = hepreco.Model.load(name)
         small, large = in_python(*(partial(_from_file, model, inputs.file(sample, size)) for size in (n // 10, n)))
-        yield f"{name}, file to scores: {1e6 * large / n:.1f} us an event; ten times the events take {large / small:.1f} times as long"
+        yield f"{name}, file to scores: {1e6 * large / n:.1f} us an event; {large / small:.1f} times a tenth's time"
 
 
 def _read(model, path):
@@ -51,7 +51,7 @@ def _beside_the_network(path, model, label):
     for _ in run_batches(lambda batch: ready.append(batch) or [], tops.features(model.selection(events))):
         pass
     bare, whole = in_python(lambda: [model.network(batch) for batch in ready], partial(model, events), repeats=5)
-    return f"cpt on {label} as NanoEvents: {1e6 * whole / len(events):.1f} us each, {whole / bare - 1:.0%} more than the network alone"
+    return f"cpt on {label}: {1e6 * whole / len(events):.1f} us each, {whole / bare - 1:.0%} more than onnxruntime"
 
 
 def _tagger(path):

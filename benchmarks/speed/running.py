@@ -56,7 +56,7 @@ def large_files(inputs):
         files = [inputs.file("tt", n)]
         nominal = {name: {"nominal": weight["nominal"]} for name, weight in WEIGHTS.items()}
         plain, varied = in_python(*(_run(inputs, files, models=model, weights=w) for w in (nominal, WEIGHTS)))
-        yield f"run, model {model}, 10 variations of 5 weights on each jet: {varied / plain:.2f} times as long as without"
+        yield f"run, model {model}, with 10 variations of 5 jet weights: {varied / plain:.2f} times as long"
 
 
 def many_files(inputs):
@@ -69,7 +69,8 @@ def many_files(inputs):
         # Other files each time, as coffea keeps what it has learned of one.
         fresh = iter(paths)
         first, four = in_python(*(lambda n=n: _baseline(inputs, [next(fresh) for _ in range(n)])() for n in (1, 4)))
-        yield f"plain coffea, each further file: {(four - first) / 3:.2f} s, {(four - first) / 3 / ((six - one) / 5):.1f} times ours"
+        theirs = (four - first) / 3
+        yield f"plain coffea, each further file: {theirs:.2f} s, {theirs / ((six - one) / 5):.1f} times ours"
     ten, hundred = as_commands(
         *(_command(inputs, *paths[:n], "--workers", 1, "--no-plots") for n in (10, 100)), repeats=1
     )
@@ -107,4 +108,4 @@ def workers(inputs):
         costs = as_commands(*([*job, "--workers", n] for n in (1, 2) for job in sizes), repeats=1)
         small, large, small_on_two, large_on_two = (cost.wall for cost in costs)
         gain = (large - small) / (large_on_two - small_on_two)
-        yield f"{name}, two workers: {gain:.2f} times as fast; {large / large_on_two:.2f} with start-up ({large:.0f} s on one)"
+        yield f"{name}, two workers: {gain:.2f} times as fast; {large:.0f} s to {large_on_two:.0f} s with start-up"

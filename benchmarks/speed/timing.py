@@ -1,4 +1,4 @@
-"""Medians of repeated runs. Jobs that are compared take turns, so that a change in the machine's pace hits them alike."""
+"""Medians of repeated runs. Jobs that are compared take turns, so the machine's changes of pace hit them alike."""
 
 import os
 import statistics

@@ -17,6 +17,7 @@ from hepreco.physics.kinematics import nearest
 from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
 
+MAX_STORED = 2000  # rows of one collection in an event
 _PARTICLES = ("Electron", "Muon", "Photon")
 _NAMES = {"Jet": "jets", "Electron": "electrons", "Muon": "muons", "Photon": "photons"}
 
@@ -188,7 +189,10 @@ class Selection(Settings):
         if self.needs_jets or "Jet" in events.fields:
             require(events, "Jet", FOUR_VECTOR)
         stored = {name: _stored(events, name) for name in self.collections}
-        tables = {name: _with_id(stored[name], cuts) for name, cuts in self.collections.items()}
+        tables = {
+            name: _with_id(stored[name], cuts).within(MAX_STORED, f"an event has {{}} rows of {name}")
+            for name, cuts in self.collections.items()
+        }
         finite = np.all([finite_events(table) for table in tables.values()], axis=0)
         keep = {
             name: self.collections[name].accepts(table) & (finite.all() or finite[table.event])

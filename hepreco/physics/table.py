@@ -8,6 +8,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array, events_of, flat, is_plain, kernel, offsets_of, ranges, unpacked
 
 FOUR_VECTOR = ("pt", "eta", "phi", "mass")
@@ -103,6 +104,12 @@ class Table:
 
     def with_columns(self, **columns: Array) -> "Table":
         return Table(self.offsets, self.columns | columns)
+
+    def within(self, limit: int, what: str) -> "Table":
+        """Itself, unless an event has more rows than that. `what` describes such an event, with {} for its count."""
+        if (most := self.counts.max(initial=0)) > limit:
+            raise HeprecoError(f"{what.format(most)}; the limit is {limit}")
+        return self
 
     def only(self, *names: str) -> "Table":
         return Table(self.offsets, {name: self[name] for name in names})

@@ -16,6 +16,7 @@ from hepreco.physics.table import Table
 from hepreco.settings import Settings
 
 MAX_TRACKS = 256
+MAX_STORED_TRACKS = 5000  # of one jet, before the most significant are taken
 _MM = 10  # in a cm
 
 
@@ -100,7 +101,9 @@ def tracks_of(
     owner = np.cumsum(chosen)[jet] - 1
     order = np.argsort(owner, kind="stable")
     tracks = Table.from_rows(owner[order], int(chosen.sum()), {name: column[order] for name, column in columns.items()})
-    tracks = tracks.sorted_by(-VARIABLES["d0Significance" if "d0Err" in errors else "signedD0"][1](tracks))
+    tracks = tracks.within(MAX_STORED_TRACKS, "a jet has {} tracks").sorted_by(
+        -VARIABLES["d0Significance" if "d0Err" in errors else "signedD0"][1](tracks)
+    )
     if tracks.counts.max(initial=0) > cuts.max_tracks:
         tracks = tracks.where(tracks.position < cuts.max_tracks)
     values = {name: VARIABLES[name][1](tracks) for name in variables}

@@ -14,6 +14,7 @@ from hepreco.physics.selection import Objects
 from hepreco.physics.table import FOUR_VECTOR, Table
 
 MATCH_DR = 0.4
+MAX_GENERATED = 20_000
 GEN_FIELDS = (*FOUR_VECTOR, "pdgId", "genPartIdxMother")
 BRANCHES = {f"GenPart_{field}" for field in GEN_FIELDS}
 
@@ -44,6 +45,7 @@ def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
 def label_tops(events: ak.Array, jets: Table) -> Table:
     """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers."""
     gen = Table.from_awkward(require(events, "GenPart", GEN_FIELDS), GEN_FIELDS)
+    gen.within(MAX_GENERATED, "an event has {} rows of GenPart")
     event, rows, products = _find_tops(
         gen.offsets, *(as_kernel_input(gen[name], np.int32) for name in ("pdgId", "genPartIdxMother"))
     )

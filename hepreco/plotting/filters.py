@@ -41,7 +41,7 @@ def filter_plots(results: Results) -> Iterator[canvas.Plot]:
 def _scan(results: Results, group: str, found: Filtering, *, speedup: bool) -> Figure:
     figure, axes = canvas.frame()
     threshold, simulated, passing = found.cut_scan()
-    summary = found.summary()
+    summary = found.summary
     curve = found.costs.speedup(simulated, passing) if speedup else passing
     entries: list[tuple[Any, str]] = [
         (axes.plot(threshold, curve, linewidth=2, **_STYLES["cut"])[0], "Cut alone (biased)")

@@ -1,9 +1,10 @@
 """Everything in a results folder that is made from results.json."""
 
 import json
+from collections.abc import Iterator
 from importlib.resources import files
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -20,6 +21,15 @@ from hepreco.results.tables import tables_of
 from hepreco.results.templates import write_templates
 
 
+def figures(results: Results, summary: dict[str, Any]) -> Iterator[canvas.Plot]:
+    """Draw them inside `canvas.styled`."""
+    yield from top_plots(results)
+    yield from tagger_plots(results)
+    yield from scan_plots(results, summary["robustness"])
+    yield from filter_plots(results)
+    yield from data_mc_plots(results)
+
+
 def write_report(results: Results, folder: Path, *, plots: bool = True) -> None:
     """Write the summary, tables, fit templates, figures and report.html."""
     summary = summarise(results)
@@ -32,17 +42,7 @@ def write_report(results: Results, folder: Path, *, plots: bool = True) -> None:
 
     sections: dict[str, list[tuple[str, str]]] = {}
     with canvas.styled(results.style), progress_bar("Figures", None) as advance:
-        for plot in (
-            chain(
-                top_plots(results),
-                tagger_plots(results),
-                scan_plots(results, summary["robustness"]),
-                filter_plots(results),
-                data_mc_plots(results),
-            )
-            if plots
-            else ()
-        ):
+        for plot in figures(results, summary) if plots else ():
             plot.save(folder)
             sections.setdefault(plot.section, []).append((plot.name, plot.caption))
             advance(1)

@@ -1,6 +1,7 @@
 """What a generator-level filter gains, and whether it leaves a bias."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import hist
@@ -79,6 +80,7 @@ class Filtering:
             return found / share, sumw2[0] * max(1 / share - 1, 0)
         return found, sums_of(self.histograms[f"noise/{variable}"])[1][METHODS.index(method)]
 
+    @cached_property
     def summary(self) -> dict[str, Any]:
         events, passing, keep, inverse, above = map(float, sums_of(self.histograms["tallies"])[0])
         failing, passed = sums_of(self.histograms["score"])[0]

@@ -48,7 +48,7 @@ def summarise(results: Results) -> dict[str, Any]:
             for group, histograms in results.by_group("tagger_performance").items()
         },
         "filtering": {
-            group: {name: found.summary() for name, found in Filtering.each(histograms, models).items()}
+            group: {name: found.summary for name, found in Filtering.each(histograms, models).items()}
             for group, histograms in results.by_group("filter_performance").items()
         },
         "yields": {region: _yields(results, region) for region in results.regions},

@@ -41,8 +41,7 @@ def features(events: ak.Array, collection: str, vertices: bool) -> Table:
     """
     fields = (*_FIELDS, *VERTEX * vertices)
     particles = Table.from_awkward(require(events, collection, fields), fields)
-    if particles.counts.max(initial=0) > MAX_PARTICLES:
-        raise HeprecoError(f"an event has {particles.counts.max()} rows of {collection}; the limit is {MAX_PARTICLES}")
+    particles.within(MAX_PARTICLES, "an event has {} particles")
     particles = particles.where(finite_events(particles, fields)[particles.event])
     pt, phi, mass = particles["pt"], particles["phi"], particles["mass"]
     eta = np.clip(particles["eta"], -10, 10)  # incoming partons are stored with pT 0 and any huge eta

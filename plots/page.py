@@ -1,0 +1,78 @@
+"""Saved results, and a folder of figures with a README that shows them beside their tables."""
+
+import lzma
+import tempfile
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+import hepreco
+from hepreco.plotting import canvas, report
+from hepreco.results.summary import summarise
+from hepreco.results.tables import tables_of
+
+RESULTS = Path(__file__).with_name("results")
+
+
+class Saved:
+    def __init__(self, name):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "results.json").write_bytes(lzma.decompress((RESULTS / f"{name}.json.xz").read_bytes()))
+            self.results = hepreco.Results.load(folder)
+        self.summary = summarise(self.results)
+        self.tables = tables_of(self.summary, self.results.data_label)
+
+
+class Page:
+    def __init__(self, folder, title):
+        self._folder = folder
+        note = (
+            "Made by `make plots`. [The manual](../../docs/performance.md) says how our set-up differs from the talk's."
+        )
+        self._lines = [f"# {title}", "", note]
+
+    def __enter__(self):
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return self
+
+    def __exit__(self, kind, *_):
+        if kind is None:
+            (self._folder / "README.md").write_text("\n".join(self._lines) + "\n", encoding="utf-8")
+
+    def heading(self, text):
+        self._lines += ["", f"## {text}", ""]
+
+    def table(self, table, only=lambda row: True):
+        rule = ["---:" if table.is_numeric(column) else "---" for column in range(len(table.header))]
+        rows = [text for text, row in zip(table.text_rows(), table.rows, strict=True) if only(row)]
+        title = table.title.replace("|", "\\|")
+        self._lines += ["", title, "", *(f"| {' | '.join(row)} |" for row in (table.header, rule, *rows)), ""]
+
+    def figures(self, saved, *patterns):
+        """Those of a run's own figures whose names match."""
+        with canvas.styled(saved.results.style):
+            plots = [
+                p for p in report.figures(saved.results, saved.summary) if any(fnmatch(p.name, n) for n in patterns)
+            ]
+            for pattern in patterns:
+                for plot in [plot for plot in plots if fnmatch(plot.name, pattern)] or _missing(pattern):
+                    self._add(plot)
+
+    @contextmanager
+    def figure(self, saved, name, caption, lines=()):
+        """Yields the axes, and a list for the legend's entries."""
+        with canvas.styled(saved.results.style):
+            (figure, axes), entries = canvas.frame(), []
+            yield axes, entries
+            canvas.finish_simulation(axes, saved.results, "simulation", list(lines), entries)
+            self._add(canvas.Plot(name, "", caption, figure))
+
+    def _add(self, plot):
+        plot.save(self._folder)
+        self._lines.append(
+            f'<a href="{plot.name}.pdf"><img src="{plot.name}.png" width="330" alt="{plot.caption}"></a>'
+        )
+
+
+def _missing(pattern):
+    raise SystemExit(f"the saved results have no figure {pattern}")
