@@ -50,9 +50,9 @@ $(WORK)/covariant_%k.onnx: $(WORK)/ttH_particle_%k.root
 $(WORK)/non_covariant_%k.onnx: $(WORK)/ttH_particle_%k.root
 	$(TRAIN) --epochs $(epochs_$*) --network non-covariant
 $(WORK)/gcn_200k.onnx: $(WORK)/ttH_particle_200k.root
-	$(TRAIN) --epochs 9 --network gcn
+	$(TRAIN) --epochs 7 --network gcn
 $(WORK)/deep_sets_200k.onnx: $(WORK)/ttH_particle_200k.root
-	$(TRAIN) --epochs 10 --network deep-sets
+	$(TRAIN) --epochs 8 --network deep-sets
 
 $(WORK)/cpt_nominal.onnx: $(WORK)/tt_200k.root
 	$(TRAIN) --start-from cpt --epochs 2
