@@ -1,4 +1,4 @@
-"""Top-quark reconstruction with ONNX models, from NanoAOD files to paper plots."""
+"""Top quarks, flavour tags, classifiers and filters from ONNX models; NanoAOD in, paper plots out."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -37,7 +37,7 @@ def _fail(message: str) -> None:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="hepreco")
 def commands() -> None:
-    """Top-quark reconstruction with ONNX models, from NanoAOD files to paper plots."""
+    """Top quarks, flavour tags, classifiers and filters from ONNX models; NanoAOD in, paper plots out."""
 
 
 @commands.command()

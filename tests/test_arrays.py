@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import hepreco
 from hepreco.batching import run_batches
-from hepreco.physics.arrays import flat
+from hepreco.physics.arrays import flat, unpacked
 from hepreco.physics.table import Table
 
 lists = st.lists(st.lists(st.integers(-9, 9), max_size=5), min_size=1, max_size=8)
@@ -39,6 +39,11 @@ def test_any_view_of_a_collection_gives_its_values(values, first, second):
     assert flat(view.x).tolist() == [value for event in expected for value in event]
     assert table.event.tolist() == [number for number, event in enumerate(expected) for _ in event]
     assert table.where(table["x"] > 2).to_awkward().x.tolist() == [[v for v in event if v > 2] for event in expected]
+
+
+def test_rectangular_columns_are_lists_too():
+    assert Table.from_awkward(ak.zip({"x": np.arange(6).reshape(3, 2)}), ["x"]).counts.tolist() == [2, 2, 2]
+    assert unpacked(ak.Array(np.arange(6).reshape(3, 2)))[0].tolist() == [0, 2, 4, 6]
 
 
 @given(st.lists(st.integers(0, 70), max_size=200))

@@ -48,7 +48,9 @@ def unpacked(lists: ak.Array | ak.contents.Content) -> tuple[Array, Array | slic
     """
     layout = getattr(lists, "layout", lists)
     while not layout.is_list:
-        layout = _without_missing(layout).project()
+        layout = (
+            layout.to_RegularArray() if layout.is_numpy and layout.inner_shape else _without_missing(layout).project()
+        )
     starts, stops = np.asarray(layout.starts.data), np.asarray(layout.stops.data)[: layout.length]
     offsets, content = offsets_of(stops - starts), layout.content
     rows: Array | slice = slice(starts[0], stops[-1]) if len(starts) else slice(0, 0)

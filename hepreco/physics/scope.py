@@ -9,7 +9,7 @@ import numpy as np
 
 from hepreco.errors import HeprecoError
 from hepreco.physics import expression
-from hepreco.physics.arrays import Array, events_of, flat, unpacked
+from hepreco.physics.arrays import Array, events_of, flat, is_plain, unpacked
 from hepreco.physics.collections import VECTOR_OPTIONS, branch, without_none
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import FOUR_VECTOR, Table
@@ -93,7 +93,7 @@ class Scope(Mapping[str, Any]):
     def entries(self, formula: str) -> tuple[Array, Array]:
         """An observable's values, and the event of each."""
         values = self._evaluate(formula)
-        if values.layout.is_numpy:
+        if is_plain(values.layout):
             return flat(values).astype(float), np.arange(len(values))
         lists = ak.singletons(values) if values.ndim == 1 else without_none(values)
         return flat(lists).astype(float), events_of(unpacked(lists)[0])

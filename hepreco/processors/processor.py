@@ -61,6 +61,9 @@ class AnalysisProcessor(ProcessorABC):
         is_varied = not self._is_data and not settings.alternative
         self._systematics = systematics(analysis, variations or {}) if is_varied else {}
         self._scan = scan_points(analysis, variations or {}) if is_varied else {}
+        # Weights count in the cutflow before the selection does.
+        weighted_by = set().union(*(expression.words(weight.nominal)[0] for weight in analysis.weights.values()))
+        self._every_event = self._friends or not weighted_by.isdisjoint(self._models)
         self._chi_square = analysis.chi_square
         self.booking = Booking(analysis, self._models, [NOMINAL, *self._weights.variations, *self._systematics])
 
@@ -68,7 +71,7 @@ class AnalysisProcessor(ProcessorABC):
         generator = np.ones(len(events)) if self._is_data else event_weights(events)
         quality = self._quality.cuts(events)
         found = reconstruct(
-            events, self._selection, self._models, judge_tracks=not self._is_data, every_event=self._friends
+            events, self._selection, self._models, judge_tracks=not self._is_data, every_event=self._every_event
         )
         scope = self._scope(found)
         weights = self._weights(scope, generator, varied=True)
@@ -85,7 +88,9 @@ class AnalysisProcessor(ProcessorABC):
         )
 
         def varied(vary: Vary) -> tuple[Reconstruction, Scope, Array, Array]:
-            again = reconstruct(vary(events), self._selection, self._models, judge_tracks=False)
+            again = reconstruct(
+                vary(events), self._selection, self._models, judge_tracks=False, every_event=self._every_event
+            )
             scope = self._scope(again)
             weight = self._weights(scope, generator, varied=False)[:, 0]
             usable = cuts[_FINITE] & np.isfinite(weight)
