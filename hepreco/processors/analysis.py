@@ -120,7 +120,7 @@ class Analysis(Settings):
     corrections: dict[Identifier, Correction] = Field({})
     weights: dict[Identifier, Weight] = Field({})
     jet_variations: dict[Identifier, JetVariation] = Field({})
-    scan: dict[Identifier, Annotated[tuple[float, ...], Field(max_length=MAX_SCAN_POINTS)]] = Field({})
+    scan: dict[Identifier, Annotated[OneOrMore[float], Field(max_length=MAX_SCAN_POINTS)]] = Field({})
     """The sizes of each variation at which the models are judged."""
     signals: OneOrMore[str] = ()
     """Groups that classifiers should pick out of the rest of the simulation."""

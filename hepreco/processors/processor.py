@@ -1,7 +1,7 @@
 """The coffea processor: one dataset's events in, sums and histograms out."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -12,7 +12,6 @@ from hepreco.physics import choices, expression, truth
 from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID, event_weights, finite_events
 from hepreco.physics.scope import Scope, branches_in
-from hepreco.physics.selection import Objects
 from hepreco.physics.variations import Variation
 from hepreco.processors import filter_performance, friends, scan, tagger_performance, top_performance
 from hepreco.processors.analysis import Analysis
@@ -38,6 +37,19 @@ def branches_of(analysis: Analysis, models: dict[str, Model]) -> set[str]:
         branches |= {f"Jet_{field}" for field in (*analysis.stored_taggers, "hadronFlavour")}
     branches = branches.union(*(model.card.branches() for model in models.values()))
     return branches | branches_in(analysis.formulas(), choices.met_names(analysis.selection.met))
+
+
+class _View(NamedTuple):
+    """A chunk as it is, or under one variation."""
+
+    found: Reconstruction
+    scope: Scope
+    weights: Array
+    """(events, variations)."""
+    weight: Array
+    """The first of those, with 0 for an event that is not finite."""
+    cuts: dict[str, Array]
+    passed: Array
 
 
 class AnalysisProcessor(ProcessorABC):
@@ -70,76 +82,49 @@ class AnalysisProcessor(ProcessorABC):
     def process(self, events: ak.Array) -> dict[str, Any]:
         generator = np.ones(len(events)) if self._is_data else event_weights(events)
         quality = self._quality.cuts(events)
-        found = reconstruct(
-            events, self._selection, self._models, judge_tracks=not self._is_data, every_event=self._every_event
-        )
-        scope = self._scope(found)
-        weights = self._weights(scope, generator, varied=True)
+        found = self._reconstruct(events, judge_tracks=not self._is_data)
         jets = found.objects.table("jets")
         tops = truth.label_tops(events, jets) if not self._is_data and "GenPart" in events.fields else None
-        finite = (~np.isfinite(weights)).sum(axis=1) == 0
-        finite &= True if tops is None else finite_events(tops)
-        cuts = _cuts(found.objects, finite, quality)
-        passed = np.all(list(cuts.values()), axis=0)
+        nominal = self._view(found, generator, True if tops is None else finite_events(tops), quality, varied=True)
+
+        def under(vary: Vary) -> _View:
+            return self._view(self._reconstruct(vary(events)), generator, nominal.cuts[_FINITE], quality)
 
         filled = self.booking.empty()
-        dropped = self.booking.fill(
-            filled, scope, self._in_regions(scope, passed), [NOMINAL, *self._weights.variations], weights
-        )
-
-        def varied(vary: Vary) -> tuple[Reconstruction, Scope, Array, Array]:
-            again = reconstruct(
-                vary(events), self._selection, self._models, judge_tracks=False, every_event=self._every_event
-            )
-            scope = self._scope(again)
-            weight = self._weights(scope, generator, varied=False)[:, 0]
-            usable = cuts[_FINITE] & np.isfinite(weight)
-            return (
-                again,
-                scope,
-                np.all(list(_cuts(again.objects, usable, quality).values()), axis=0),
-                np.where(usable, weight, 0),
-            )
-
+        dropped = self._fill(filled, nominal, [NOMINAL, *self._weights.variations])
         for name, vary in self._systematics.items():
-            _, scope, selected, weight = varied(vary)
-            self.booking.fill(filled, scope, self._in_regions(scope, selected), [name], weight[:, None])
-        nominal, scanned = np.where(cuts[_FINITE], weights[:, 0], 0), {}
-        if self._scan:
-            scanned = scan.models_at(NOMINAL, found, tops, passed, nominal)
-        elif not self._is_data:
-            scanned = scan.classifiers_at(NOMINAL, found, passed, nominal)
-        for point, vary in self._scan.items():
-            again, _, selected, weight = varied(vary)
-            scanned |= scan.models_at(point, again, tops, selected, weight)
+            self._fill(filled, under(vary), [name])
 
         counts = {
             "events": len(events),
-            "selected": passed.sum(),
-            "not_finite": (~cuts[_FINITE]).sum(),
+            "selected": nominal.passed.sum(),
+            "not_finite": (~nominal.cuts[_FINITE]).sum(),
             "jets": jets.n_rows,
         }
-        output: dict[str, Any] = filled | {
-            "top_performance": {},
-            "tagger_performance": {},
-            "example_jets": {},
-            "filter_performance": {},
-            "scan": scanned,
-        }
+        kinds = ("top_performance", "tagger_performance", "example_jets", "filter_performance", "scan")
+        output: dict[str, Any] = filled | {kind: {} for kind in kinds}
         if tops is not None:
             counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
             output["top_performance"] = top_performance.measure(
-                found.tops, found.objects, tops.where(passed[tops.event]), nominal, chi_square=self._chi_square
+                found.tops,
+                found.objects,
+                tops.where(nominal.passed[tops.event]),
+                nominal.weight,
+                chi_square=self._chi_square,
             )
         if not self._is_data:
-            output |= self._judge_on_all_events(found, nominal)
+            output |= self._judge_on_all_events(found, nominal.weight)
+            output["scan"] = scan.classifiers_at(NOMINAL, found, nominal.passed, nominal.weight)
+        for point in [NOMINAL, *self._scan] if self._scan else ():
+            view = nominal if point == NOMINAL else under(self._scan[point])
+            output["scan"] |= scan.models_at(point, view.found, tops, view.passed, view.weight)
         if self._friends:
-            output["friends"] = [friends.entries(events, found.outputs(), passed)]
+            output["friends"] = [friends.entries(events, found.outputs(), nominal.passed)]
         return output | {
             "counts": {name: int(count) for name, count in counts.items()},
             "values_not_finite": dropped,
             "sum_of_weights": float(generator[np.isfinite(generator)].sum()),
-            "cutflow": _cutflow(cuts, weights[:, 0]),
+            "cutflow": _cutflow(nominal.cuts, nominal.weights[:, 0]),
         }
 
     def postprocess(self, accumulator: Any) -> Any:
@@ -156,18 +141,37 @@ class AnalysisProcessor(ProcessorABC):
                 )
         return tagger_performance.measure(found, self._stored_taggers, weights) | {"filter_performance": filters}
 
-    def _scope(self, found: Reconstruction) -> Scope:
-        return Scope(found.events, found.objects, found.outputs(), self._corrections, self._fields)
+    def _reconstruct(self, events: ak.Array, *, judge_tracks: bool = False) -> Reconstruction:
+        return reconstruct(
+            events, self._selection, self._models, judge_tracks=judge_tracks, every_event=self._every_event
+        )
 
-    def _in_regions(self, scope: Scope, passed: Array) -> Array:
-        """(events, regions). Data never enters a blinded one, so no file can hold it."""
-        inside = [passed & scope.per_event(r.cut) & (not (r.blind and self._is_data)) for r in self._regions.values()]
-        return np.stack(inside, axis=1)
+    def _view(
+        self,
+        found: Reconstruction,
+        generator: Array,
+        finite: Array | bool,
+        quality: dict[str, Array],
+        *,
+        varied: bool = False,
+    ) -> _View:
+        """With `varied`, the weights' variations follow the nominal weight."""
+        scope = Scope(found.events, found.objects, found.outputs(), self._corrections, self._fields)
+        weights = self._weights(scope, generator, varied=varied)
+        (_, finite_kinematics), *selection = found.objects.cuts.items()
+        finite = finite & finite_kinematics & np.isfinite(weights.T).all(axis=0)
+        cuts = {_FINITE: finite, **quality, **dict(selection)}
+        return _View(
+            found, scope, weights, np.where(finite, weights[:, 0], 0), cuts, np.all(list(cuts.values()), axis=0)
+        )
 
-
-def _cuts(objects: Objects, finite: Array, quality: dict[str, Array]) -> dict[str, Array]:
-    (_, finite_kinematics), *selection = objects.cuts.items()
-    return {_FINITE: finite & finite_kinematics, **quality, **dict(selection)}
+    def _fill(self, booked: dict[str, Any], view: _View, variations: list[str]) -> dict[str, int]:
+        """Data never enters a blinded region, so no file can hold it."""
+        inside = [
+            view.passed & view.scope.per_event(region.cut) & (not (region.blind and self._is_data))
+            for region in self._regions.values()
+        ]
+        return self.booking.fill(booked, view.scope, np.stack(inside, axis=1), variations, view.weights)
 
 
 def _cutflow(cuts: dict[str, Array], weights: Array) -> dict[str, dict[str, float]]:
