@@ -89,7 +89,7 @@ def efficiencies(study, mass):
     header = ["algorithm", "augmentation", "nominal", "+20%: fixed cut", "its background", "+20%: cut set again"]
     header += ["cost on nominal", "recovered at +20%", "at +50%", "at 50% resolution"]
     title = (
-        f"A {mass} GeV mediator: efficiencies in %, at 1% background. Errors are over the seeds, on one test sample."
+        f"A {mass} GeV mediator: efficiencies in %, at 1% background. Errors are over three seeds, and at least 0.01."
     )
     return TextTable(title, header, rows)
 

@@ -10,7 +10,7 @@ SLOTS = ("b", "quark", "quark", "lepton")
 _LEAST_PROBABILITY = 0.01  # below this, a top is left without that product
 # Where jet sums peak, a little under the true masses. The network's probabilities are for one jet at a time, so these
 # tell which three of them belong together.
-_TOP_PEAK, _W_PEAK, _RELATIVE_WIDTH = 168.0, 80.0, 0.15
+_TOP_PEAK, _W_PEAK, _RELATIVE_WIDTH = 165.0, 78.0, 0.15
 
 
 class Kind(IntEnum):
@@ -105,4 +105,4 @@ def _peak(vectors: Array, i: int, j: int, k: int, centre: float) -> float:
         squared += total * total if axis == 3 else -total * total
     ratio = max(squared, 1.0) / centre**2
     spread = 1 + (ratio - 1) ** 2 / ratio / (2 * _RELATIVE_WIDTH) ** 2
-    return float(1 / (spread * np.sqrt(spread)))
+    return float(1 / np.sqrt(spread))

@@ -1,5 +1,5 @@
-# Starts from cpt-ttH, and also sees soft and forward jets.
+# Starts from cpt-ttH-first, and also sees soft and forward jets.
 selection: {jets: {min_pt: 15, max_eta: 4.7}}
-epochs: 6
+epochs: 3
 learning_rate: 0.002
 validation_fraction: 0.02

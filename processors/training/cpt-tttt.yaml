@@ -1,4 +1,4 @@
-# Starts from cpt-ttH.
+# Starts from cpt-ttH-first.
 tops: 4
 epochs: 9
 learning_rate: 0.003

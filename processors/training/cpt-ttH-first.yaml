@@ -1,0 +1,3 @@
+# The first stage of the particle-level models.
+epochs: 12
+validation_fraction: 0.02
