@@ -48,8 +48,7 @@ def choose_products(probability: Array, starts: Array, objects: Array) -> Array:
             pass
         for i in range(n_objects):
             free[i] = own[i, 4] <= Kind.B_JET.value
-        for _ in range(n_tops):
-            _claim_triplet(p, free, slots, vectors)
+        _claim_triplets(p, free, slots, vectors)
         while _claim_one(p, free, slots, 0, 3, _LEAST_PROBABILITY):
             pass
         for top, slot in np.ndindex(slots.shape):
@@ -74,26 +73,59 @@ def _claim_one(p: Array, free: Array, slots: Array, first_slot: int, last_slot: 
 
 
 @kernel
-def _claim_triplet(p: Array, free: Array, slots: Array, vectors: Array) -> None:
-    """Gives the likeliest triplet to its top, among the tops that have nothing yet."""
-    best, claim = 0.0, (-1, 0, 0, 0)
-    for top in range(len(slots)):
-        if slots[top, 0] >= 0 or slots[top, 3] >= 0:
-            continue
-        for j in range(len(free)):
-            for k in range(j if free[j] and p[j, top, 1] > _LEAST_PROBABILITY else 0):
-                if not free[k] or p[k, top, 1] <= _LEAST_PROBABILITY or p[j, top, 1] * p[k, top, 1] <= best:
+def _claim_triplets(p: Array, free: Array, slots: Array, vectors: Array) -> None:
+    """Tops without a lepton take their likeliest triplets in turn. Each gets a try at going first."""
+    n_tops, best_total, best_first = len(slots), -1.0, 0
+    if (slots[:, 3] < 0).sum() > 1:
+        for first in range(n_tops):
+            total = _take_turns(p, free.copy(), slots.copy(), vectors, first)
+            if total > best_total:
+                best_total, best_first = total, first
+    _take_turns(p, free, slots, vectors, best_first)
+
+
+@kernel
+def _take_turns(p: Array, free: Array, slots: Array, vectors: Array, first: int) -> float:
+    total = 0.0
+    for turn in range(len(slots)):
+        top = (first + turn) % len(slots)
+        if slots[top, 3] < 0:
+            score, b, one, other = _likeliest_triplet(p[:, top], free, vectors)
+            if score > 0:
+                slots[top, 0], slots[top, 1], slots[top, 2] = b, one, other
+                free[b] = free[one] = free[other] = False
+                total += np.sqrt(score)
+    return total
+
+
+@kernel
+def _likeliest_triplet(p: Array, free: Array, vectors: Array) -> tuple[float, int, int, int]:
+    """Three jets score for each way that they can share the roles. The b of the likeliest way comes first."""
+    best = (0.0, -1, -1, -1)
+    for k in range(len(free)):
+        for j in range(k if _may_serve(p, free, k) else 0):
+            for i in range(j if _may_serve(p, free, j) else 0):
+                ways = (p[i, 0] * p[j, 1] * p[k, 1], p[j, 0] * p[i, 1] * p[k, 1], p[k, 0] * p[i, 1] * p[j, 1])
+                if not _may_serve(p, free, i) or ways[0] + ways[1] + ways[2] <= best[0]:
                     continue
-                pair = p[j, top, 1] * p[k, top, 1] * _peak(vectors, j, k, -1, _W_PEAK)
-                for i in range(len(free)):
-                    if free[i] and i != j and i != k and p[i, top, 0] > _LEAST_PROBABILITY:
-                        score = pair * p[i, top, 0] * _peak(vectors, j, k, i, _TOP_PEAK)
-                        if score > best:
-                            best, claim = score, (top, i, k, j)
-    top, b, first, second = claim
-    if top >= 0:
-        slots[top, 0], slots[top, 1], slots[top, 2] = b, first, second
-        free[b] = free[first] = free[second] = False
+                as_i = ways[0] * _peak(vectors, j, k, -1, _W_PEAK)
+                as_j = ways[1] * _peak(vectors, i, k, -1, _W_PEAK)
+                as_k = ways[2] * _peak(vectors, i, j, -1, _W_PEAK)
+                score = (as_i + as_j + as_k) * _peak(vectors, i, j, k, _TOP_PEAK)
+                if score > best[0]:
+                    best = (
+                        (score, i, j, k)
+                        if as_i >= max(as_j, as_k)
+                        else (score, j, i, k)
+                        if as_j >= as_k
+                        else (score, k, i, j)
+                    )
+    return best
+
+
+@kernel
+def _may_serve(p: Array, free: Array, jet: int) -> bool:
+    return bool(free[jet] and p[jet, 0] + p[jet, 1] > _LEAST_PROBABILITY)
 
 
 @kernel
