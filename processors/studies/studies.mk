@@ -102,6 +102,7 @@ $(WORK)/ttdm.done: $(call in_work,dilepton_test.root ttDM_100_test.root)
 # The generator-level filter
 
 upsilon_scan := upsilon4s -n 150000 --seed 106
+tt_hard := tt -n 100000 --hard-process --seed 107
 upsilon_test := upsilon4s -n 300000 --seed 208
 upsilon_ceiling_test := upsilon4s -n 40000 --seed 209 --settings processors/generation/skim_ceiling.yaml
 

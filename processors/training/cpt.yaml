@@ -1,5 +1,4 @@
-# The shipped top model. Starts from cpt-second, and has more events.
-epochs: 3
-batch_size: 1024
-learning_rate: 0.0008
-seed: 2
+# The shipped top model. Starts from cpt-first.
+epochs: 4
+learning_rate: 0.0015
+seed: 1

@@ -12,7 +12,6 @@ ttH := ttH -n 400000 --seed 102
 tt_tracks := tt -n 300000 --tracks --seed 103
 zprime_tracks := zprime -n 40000 --tracks --seed 104
 upsilon := upsilon4s -n 360000 --seed 105 --settings processors/generation/skim_training.yaml
-tt_hard := tt -n 100000 --hard-process --seed 107
 ttH_particle := ttH -n 800000 --no-detector --seed 109
 ttH_particle_more := ttH -n 450000 --no-detector --seed 118
 tttt_1 := $(WORK)/tttt.lhe --no-detector --seed 111
@@ -49,8 +48,7 @@ TRAIN = $(HEPRECO) train $(filter %.root,$^) $(addprefix --start-from ,$(filter 
 OWN_SETTINGS = --settings processors/training/$(basename $(@F)).yaml
 
 $(WORK)/cpt-first.onnx: $(WORK)/tt.root $(WORK)/ttH.root
-$(WORK)/cpt-second.onnx: $(WORK)/tt.root $(WORK)/ttH.root $(WORK)/cpt-first.onnx
-$(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root $(WORK)/tt_tracks.root $(WORK)/tt_hard.root $(WORK)/cpt-second.onnx
+$(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root $(WORK)/cpt-first.onnx
 $(WORK)/cpt-ttH-first.onnx: $(WORK)/ttH_particle.root
 $(WORK)/cpt-ttH.onnx: $(WORK)/ttH_particle.root $(WORK)/ttH_particle_more.root $(WORK)/cpt-ttH-first.onnx
 $(WORK)/cpt-ttH-wide.onnx: $(WORK)/ttH_particle.root $(WORK)/cpt-ttH-first.onnx

@@ -1,4 +1,0 @@
-# The second stage of cpt. Starts from cpt-first.
-epochs: 4
-learning_rate: 0.0015
-seed: 1
