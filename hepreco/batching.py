@@ -10,7 +10,7 @@ from hepreco.physics.table import Table
 Network = Callable[[dict[str, Array]], list[Array]]
 """Named inputs to outputs, in the order that the ONNX file has them."""
 
-_ROWS_IN_A_BATCH = 1024  # keeps a layer's activations in the processor's cache
+_ROWS_IN_A_BATCH = 2048  # keeps a layer's activations in the processor's cache
 # Vectorised kernels round the last few values of a tensor differently. With whole multiples of this many events
 # there are no such last few, so an event's result is the same to the bit whatever else is in its batch.
 _BATCH_MULTIPLE = 16

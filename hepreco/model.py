@@ -148,7 +148,8 @@ def _open_session(onnx: bytes, threads: int, device: Device) -> onnxruntime.Infe
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4  # failures come back as exceptions anyway
-    session = onnxruntime.InferenceSession(onnx, options, providers=[_PROVIDERS[device]])
+    slower = ["SkipLayerNormFusion"]  # than the two steps that it replaces
+    session = onnxruntime.InferenceSession(onnx, options, providers=[_PROVIDERS[device]], disabled_optimizers=slower)
     if provider not in session.get_providers():  # onnxruntime would go on with the CPU
         raise HeprecoError(f"onnxruntime's {provider} could not start; check the GPU and its CUDA and cuDNN libraries")
     return session

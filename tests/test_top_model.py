@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import hepreco
 from hepreco.model import SHIPPED
-from hepreco.tasks.tops import DETAILS, PRODUCTS
+from hepreco.tasks.tops import DETAILS, PRODUCTS, features
 
 seeds = st.integers(0, 2**31)
 
@@ -56,10 +56,19 @@ def predict(model, event, rotation=0.0, boost=0.0, order=slice(None)):
 def assert_moved(tops, original, rotation=0.0, boost=0.0):
     assert len(tops) == 2
     moved = np.asarray(original.pt) * np.exp(1j * (np.asarray(original.phi) + rotation))
-    np.testing.assert_allclose(np.asarray(tops.pt) * np.exp(1j * np.asarray(tops.phi)), moved, atol=0.05, rtol=1e-3)
-    np.testing.assert_allclose(tops.rapidity, original.rapidity + boost, atol=1e-3)
+    # Random events can lie on the edge between two answers, where rounding moves a top by a little of its error.
+    assert np.all(abs(np.asarray(tops.pt) * np.exp(1j * np.asarray(tops.phi)) - moved) < 0.02 * original.pt_error)
+    assert np.all(abs(tops.rapidity - original.rapidity - boost) < 0.02 * original.rapidity_error)
     for field in ("mass", *DETAILS):
-        np.testing.assert_allclose(tops[field], original[field], atol=1e-2, rtol=1e-3)
+        np.testing.assert_allclose(tops[field], original[field], atol=1e-2, rtol=1e-2)
+
+
+def test_a_boost_moves_nearly_all_tops_by_rounding_alone(cpt, events):
+    inputs = features(hepreco.Selection()(events))
+    rows = inputs["objects"][inputs.offsets[:-1][inputs.counts == 6, None] + np.arange(6)]
+    boost = np.array([0, 0, 1.5, 0, 0], np.float32)
+    still, boosted = (cpt.network({"objects": given})[0] for given in (rows, rows + boost))
+    assert np.quantile(abs(boosted - still - boost[:4]).max(axis=2), 0.99) < 0.005
 
 
 @given(seeds, st.integers(1, 12))

@@ -101,5 +101,13 @@ class DenseUpdate(nn.Module):
         return tokens + self.update(tokens)  # type: ignore[no-any-return]
 
 
+class _OnRows(nn.Sequential):
+    """On a matrix, onnxruntime does a layer's product, bias and activation in one pass."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        rows: Tensor = super().forward(values.flatten(0, -2))
+        return rows.view(*values.shape[:-1], rows.shape[-1])
+
+
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+    return _OnRows(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
