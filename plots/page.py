@@ -26,10 +26,8 @@ class Saved:
 class Page:
     def __init__(self, folder, title):
         self._folder = folder
-        note = (
-            "Made by `make plots`. [The manual](../../docs/performance.md) says how our set-up differs from the talk's."
-        )
-        self._lines = [f"# {title}", "", note]
+        note = "Made by `make plots`. [The manual](../../docs/performance.md) has the set-ups, and more figures."
+        self._lines = [f"# {title}", "", note, ""]
 
     def __enter__(self):
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +46,7 @@ class Page:
         title = table.title.replace("|", "\\|")
         self._lines += ["", title, "", *(f"| {' | '.join(row)} |" for row in (table.header, rule, *rows)), ""]
 
-    def figures(self, saved, *patterns):
+    def figures(self, saved, *patterns, x_labels=None):
         """Those of a run's own figures whose names match."""
         with canvas.styled(saved.results.style):
             plots = [
@@ -56,6 +54,8 @@ class Page:
             ]
             for pattern in patterns:
                 for plot in [plot for plot in plots if fnmatch(plot.name, pattern)] or _missing(pattern):
+                    for axes in plot.figure.axes if x_labels else ():
+                        axes.set_xlabel(x_labels.get(axes.get_xlabel(), axes.get_xlabel()))
                     self._add(plot)
 
     @contextmanager

@@ -13,16 +13,24 @@ from page import Page, Saved
 
 def flavour(page):
     saved = Saved("flavour")
-    page.table(saved.tables["rejection"], only=lambda row: row[0] in ("tt", "zprime") and row[2] in (30, 70))
     curves = ("tt_roc_light", "tt_roc_c", "zprime_roc_light_high_pt", "zprime_roc_c_high_pt", "tt_fc_scan")
     others = ("tt_b_by_pt", "tt_light_by_pt", "tt_gn2_db", "tt_gn2_origins", "tt_gn2_vertices", "tt_gn2_one_jet")
     page.figures(saved, *(f"taggers_{name}" for name in (*curves, *others)))
 
 
 def event_filter(page):
-    saved = Saved("filter")
-    page.table(saved.tables["speedup"])
-    page.figures(saved, "filter_*")
+    labels = {
+        "Mbc": r"$M_\mathrm{bc}$ [GeV]",
+        "deltaE": r"$\Delta E$ [GeV]",
+        "missingEnergy": "Missing energy [GeV]",
+        "missingMass2": "Missing mass squared [GeV$^2$]",
+        "missingMomentum": "Missing momentum [GeV]",
+        "photonEnergy": "Energy in photons [GeV]",
+        "tagSize": "Particles in the tag",
+        "nTracks": "Number of tracks",
+        "nPhotons": "Number of photons",
+    }
+    page.figures(Saved("filter"), "filter_*", x_labels=labels)
 
 
 PAGES = {

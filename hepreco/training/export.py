@@ -37,7 +37,7 @@ def export(
             # A rare event on the edge between two answers magnifies rounding a thousand times.
             if not (np.quantile(each, 0.9) <= TOLERANCE and each.max() <= 25 * TOLERANCE):
                 raise HeprecoError(
-                    f"{path}: not written, as onnxruntime and torch differ by {each.max():.2g} for {batch.shape[1]} objects"
+                    f"{path}: not written: onnxruntime and torch differ by {each.max():.2g} at {batch.shape[1]} objects"
                 )
     with replacing(path) as scratch:
         scratch.write_bytes(content)

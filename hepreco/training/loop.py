@@ -111,7 +111,7 @@ def steps(
     batches = data.examples.batches(data.training, settings.batch_size, np.random.default_rng([settings.seed, epoch]))
     with progress_bar(f"Epoch {epoch + 1}", len(batches) - skip) as advance:
         for step, examples in enumerate(batches[skip:], start=epoch * len(batches) + skip):
-            torch.manual_seed(settings.seed + step)  # for dropout
+            torch.default_generator.manual_seed(settings.seed + step)  # for dropout
             batch = recipe.mirror(data.examples.batch(examples), np.random.default_rng([settings.seed, epoch, step]))
             # The few events of a rare multiplicity must not count as much as a full batch.
             loss = recipe.loss(network, _tensors(batch, network)) * (len(examples) / settings.batch_size)
