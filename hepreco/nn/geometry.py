@@ -8,6 +8,19 @@ from torch import Tensor
 GEV = 100.0  # momenta inside the network are in this unit
 N_PAIR_FEATURES = 8
 
+_COORDINATES = ("1", "y", "cos", "sin", "px", "py", "pz", "E", "m2")
+# Six quantities that are bilinear in two particles' coordinates: the difference in rapidity, the cosine and sine of
+# that in phi, the second's momentum along and across the first, and their squared mass.
+_TERMS = (
+    {("1", "y"): 1, ("y", "1"): -1},
+    {("cos", "cos"): 1, ("sin", "sin"): 1},
+    {("cos", "sin"): 1, ("sin", "cos"): -1},
+    {("cos", "px"): 1, ("sin", "py"): 1},
+    {("cos", "py"): 1, ("sin", "px"): -1},
+    {("E", "E"): 2, ("px", "px"): -2, ("py", "py"): -2, ("pz", "pz"): -2, ("m2", "1"): 1, ("1", "m2"): 1},
+)
+_FORMS = torch.tensor([[terms.get((a, b), 0.0) for terms in _TERMS for b in _COORDINATES] for a in _COORDINATES])
+
 
 def weighted_sums(weights: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
     """As a matrix product: onnxruntime's sums round according to an event's place in its batch."""
@@ -50,27 +63,17 @@ class Particles(NamedTuple):
         return torch.stack([(self.pt + 0.05).log(), self.pt.sqrt(), (self.mass + 0.05).log() / 2, self.mass.sqrt()], -1)
 
 
+def _coordinates(p: Particles) -> Tensor:
+    return torch.stack([torch.ones_like(p.pt), p.rapidity, p.cos, p.sin, p.px, p.py, p.pz, p.energy, p.mass * p.mass])
+
+
 def pair_features(a: Particles, b: Particles) -> Tensor:
     """Each of `b` in the frame of each of `a`, as (events, a, b, features)."""
     events, n_a, n_b = a.pt.shape[0], a.pt.shape[1], b.pt.shape[1]
-    # Six bilinear quantities as one matrix product, which onnxruntime does far faster than short broadcasts.
-    one, zero = torch.ones_like(a.pt), torch.zeros_like(a.pt)
-    viewed = {
-        "1": torch.ones_like(b.pt), "y": b.rapidity, "cos": b.cos, "sin": b.sin,
-        "px": b.px, "py": b.py, "pz": b.pz, "E": b.energy, "m2": b.mass * b.mass,
-    }  # fmt: skip
-    forms = [
-        {"y": one, "1": -a.rapidity},
-        {"cos": a.cos, "sin": a.sin},
-        {"sin": a.cos, "cos": -a.sin},
-        {"px": a.cos, "py": a.sin},
-        {"py": a.cos, "px": -a.sin},
-        {"E": 2 * a.energy, "px": -2 * a.px, "py": -2 * a.py, "pz": -2 * a.pz, "1": a.mass * a.mass, "m2": one},
-    ]
-    left = torch.stack([form.get(name, zero) for form in forms for name in viewed])
-    left = left.view(len(forms), len(viewed), events, n_a).permute(2, 0, 3, 1).reshape(events, -1, len(viewed))
-    products = (left @ torch.stack(list(viewed.values()), 1)).view(events, len(forms), n_a * n_b)
-    dy, cos, sin, along, across, mass_squared = products.unbind(1)
+    # As matrix products, which onnxruntime does far faster than short broadcasts.
+    left = _coordinates(a).permute(1, 2, 0) @ _FORMS.to(a.pt)
+    products = left.view(events, n_a * len(_TERMS), len(_COORDINATES)) @ _coordinates(b).transpose(0, 1)
+    dy, cos, sin, along, across, mass_squared = products.view(events * n_a, len(_TERMS), n_b).transpose(0, 1).unbind()
     separation, mass_squared = dy * dy + (2.1 - 2 * cos), mass_squared.relu() + 0.1
     features = [dy, cos, sin, along, across, separation.log(), mass_squared.log(), mass_squared.sqrt()]
     return torch.stack(features).permute(1, 2, 0).reshape(events, n_a, n_b, N_PAIR_FEATURES)
