@@ -37,12 +37,12 @@ def robustness(results: Results) -> dict[str, dict[str, list[dict[str, Any]]]]:
     return table
 
 
-def classifier_scores(results: Results, point: str = NOMINAL) -> Iterator[tuple[str, str, Distribution, Distribution]]:
+def classifier_scores(results: Results) -> Iterator[tuple[str, str, Distribution, Distribution]]:
     """Each signal process and classifier, with the log odds of that signal and of all the background."""
     groups = results.by_group("scan")
     for group in groups:
         for model in results.provenance["models"]:
-            if found := _signal_and_background(results, groups, group, f"{model}/{point}/score"):
+            if found := _signal_and_background(results, groups, group, f"{model}/{NOMINAL}/score"):
                 yield group, model, *found
 
 

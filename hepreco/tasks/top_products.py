@@ -113,13 +113,8 @@ def _likeliest_triplet(p: Array, free: Array, vectors: Array) -> tuple[float, in
                 as_k = ways[2] * _peak(vectors, i, j, -1, _W_PEAK)
                 score = (as_i + as_j + as_k) * _peak(vectors, i, j, k, _TOP_PEAK)
                 if score > best[0]:
-                    best = (
-                        (score, i, j, k)
-                        if as_i >= max(as_j, as_k)
-                        else (score, j, i, k)
-                        if as_j >= as_k
-                        else (score, k, i, j)
-                    )
+                    b = i if as_i >= max(as_j, as_k) else j if as_j >= as_k else k
+                    best = score, b, (j if b == i else i), (j if b == k else k)
     return best
 
 
