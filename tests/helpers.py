@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -94,3 +95,10 @@ def damaged(path):
     with path.open("r+b") as file:
         file.seek(place)
         file.write(b"\xff" * 200)
+
+
+def run_examples(page, **names):
+    names["hepreco"] = hepreco
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(example, names)
+    return names

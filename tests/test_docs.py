@@ -7,20 +7,13 @@ import sys
 import matplotlib as mpl
 import numpy as np
 import pytest
-from helpers import ROOT, nanoevents
+from helpers import ROOT, nanoevents, run_examples
 from matplotlib import pyplot
 
 import hepreco
 from hepreco.generate.block import Generation
 from hepreco.settings import load
 from hepreco.training.settings import load_training
-
-
-def run_examples(page, **names):
-    names["hepreco"] = hepreco
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-        exec(example, names)
-    return names
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/plugging-in.md", "docs/flavour-tagging.md"])

@@ -5,7 +5,7 @@ import json
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import SAMPLE, assert_same_results, branches, command, nanoevents, run, write, yield_of
+from helpers import SAMPLE, assert_same_results, branches, command, nanoevents, run, run_examples, write, yield_of
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -192,3 +192,8 @@ def test_training_on_real_nanoaod(data, tmp_path):
 def test_labels_that_teach_nothing(tmp_path, label, message):
     with pytest.raises(hepreco.HeprecoError, match=message):
         job.train([write(tmp_path / "a.root", branches(stop=99))], tmp_path / "m.onnx", FilterTraining(label=label))
+
+
+def test_the_manuals_example(upsilon_file):
+    names = run_examples("docs/filter.md", events=hepreco.read(upsilon_file, stop=50))
+    assert ak.all(names["found"].keep >= 0.01)
