@@ -212,7 +212,7 @@ class _Root:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Real NanoAOD's branches are 100,000 objects, whose making sets off the collector for a third of its time."""
+    """Parsing real NanoAOD's thousands of branches makes so many objects that the collector slows it by a third."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
