@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial, reduce
 from typing import Annotated, Any
 
@@ -115,6 +115,10 @@ def words(text: str) -> tuple[set[str], set[str]]:
     """The names and the fields that a formula mentions."""
     nodes = list(ast.walk(parse(text)))
     return {n.id for n in nodes if isinstance(n, ast.Name)}, {n.attr for n in nodes if isinstance(n, ast.Attribute)}
+
+
+def fields_in(formulas: Iterable[str]) -> set[str]:
+    return {field for formula in formulas for field in words(formula)[1]}
 
 
 def evaluate(text: str, names: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]] = FUNCTIONS) -> Any:

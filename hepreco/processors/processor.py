@@ -68,7 +68,7 @@ class AnalysisProcessor(ProcessorABC):
         self._friends, self._stored_taggers = analysis.friend_trees, analysis.stored_taggers
         self._quality, self._weights = DataQuality(analysis, dataset), Weights(analysis, dataset)
         self._models = load_models(analysis) if models is None else models
-        self._fields = set().union(*(expression.words(formula)[1] for formula in analysis.formulas()))
+        self._fields = expression.fields_in(analysis.formulas())
         self._corrections = {name: load_correction(correction) for name, correction in analysis.corrections.items()}
         is_varied = not self._is_data and not settings.alternative
         self._systematics = systematics(analysis, variations or {}) if is_varied else {}

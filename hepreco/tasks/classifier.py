@@ -60,7 +60,7 @@ def features(events: ak.Array, objects: Objects, variables: Sequence[str]) -> Ta
     """One row in the column `objects` for each event that has all its variables, and finite ones."""
     with np.errstate(invalid="ignore", over="ignore"):
         if variables:
-            scope = Scope(events, objects, {}, {}, set().union(*(expression.words(v)[1] for v in variables)))
+            scope = Scope(events, objects, {}, {}, expression.fields_in(variables))
             complete, columns = np.arange(len(events)), [scope.number(formula) for formula in variables]
         else:
             complete, columns = _dilepton(objects)

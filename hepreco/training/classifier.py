@@ -55,7 +55,7 @@ class ClassifierRecipe(Recipe):
         if settings.takes_jet_scale:
             inputs = told(inputs, flat(events[JET_SCALE]) if JET_SCALE in events.fields else 0)
         kept = np.flatnonzero(flat(objects.passed) & (inputs.counts > 0))
-        weight = Scope(events, objects, {}, {}, expression.words(settings.weight)[1]).factor(settings.weight)[kept]
+        weight = Scope(events, objects, {}, {}, expression.fields_in([settings.weight])).factor(settings.weight)[kept]
         if not np.all(np.isfinite(weight) & (weight >= 0)):
             raise HeprecoError(
                 f"the weight '{settings.weight}' must be finite and not negative; abs() is the usual way"

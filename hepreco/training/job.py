@@ -68,7 +68,8 @@ def train(
     torch.manual_seed(settings.seed)
     network = recipe.network(first)
     if start:
-        log(f"Took {load_weights(network, start):.1%} of the weights from {start.name}.")
+        share = load_weights(network, start)
+        log(f"Took {share:.1%} of the weights from {start.name}.")
     parameters = sum(parameter.numel() for parameter in network.parameters())
     log(f"{len(first.training)} examples to train on and {len(first.validation)} to validate")
 
