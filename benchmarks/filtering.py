@@ -13,9 +13,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import hepreco
-from hepreco.physics.sampling import best_scale, keep_probability
-from hepreco.results.filtering import FINE_BINS, ks_test
-from hepreco.tasks.event_filter import scope_for, values_of
+from hepreco.systems.mc_filter.card import scope_for, values_of
+from hepreco.systems.mc_filter.filtering import FINE_BINS, ks_test
+from hepreco.systems.mc_filter.sampling import best_scale, keep_probability
 from hepreco.training.job import train
 from hepreco.training.settings import load_training
 

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 import hepreco
-from hepreco.results.summary import summarise
-from hepreco.results.tables import tables_of
+from hepreco.report.summary import summarise
+from hepreco.report.tables import tables_of
 from hepreco.training.job import train
 from hepreco.training.settings import load_training
 

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 
 import hepreco
-from hepreco.physics.chi_square import best_triplets
+from hepreco.systems.tops.chi_square import best_triplets
 
 
 def compare(model, source, kept, true):

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hepreco.errors import HeprecoError
+    from hepreco.io.event_file import Layout, read
     from hepreco.jobs import plot, run
     from hepreco.learning import replicas, train
     from hepreco.model import Model
     from hepreco.physics.selection import Objects, Selection
     from hepreco.physics.truth import match_tops
     from hepreco.physics.variations import JetVariation
-    from hepreco.processors.analysis import Analysis
-    from hepreco.processors.filesets import load_analysis
-    from hepreco.processors.processor import AnalysisProcessor
-    from hepreco.reading import Layout, read
-    from hepreco.results.stored import Results
+    from hepreco.report.stored import Results
+    from hepreco.running.analysis import Analysis
+    from hepreco.running.filesets import load_analysis
+    from hepreco.running.processor import AnalysisProcessor
 
 __all__ = [
     "Analysis",
@@ -45,11 +45,11 @@ _MODULES = {
     "physics.selection": ("Objects", "Selection"),
     "physics.truth": ("match_tops",),
     "physics.variations": ("JetVariation",),
-    "processors.analysis": ("Analysis",),
-    "processors.filesets": ("load_analysis",),
-    "processors.processor": ("AnalysisProcessor",),
-    "reading": ("Layout", "read"),
-    "results.stored": ("Results",),
+    "running.analysis": ("Analysis",),
+    "running.filesets": ("load_analysis",),
+    "running.processor": ("AnalysisProcessor",),
+    "io.event_file": ("Layout", "read"),
+    "report.stored": ("Results",),
 }
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from hepreco.physics.arrays import Array
 from hepreco.physics.table import Table
 
-Network = Callable[[dict[str, Array]], list[Array]]
-"""Named inputs to outputs, in the order that the ONNX file has them."""
+Network = Callable[[dict[str, Array]], dict[str, Array]]
+"""A function from a network's inputs to its outputs, both by name."""
 
 _ROWS_IN_A_BATCH = 2048  # keeps a layer's activations in the processor's cache
 # Vectorised kernels round the last few values of a tensor differently. With whole multiples of this many events
@@ -41,9 +41,9 @@ def inference_size(length: int) -> int:
     return max(_ROWS_IN_A_BATCH // max(length, 1) // _BATCH_MULTIPLE, 1) * _BATCH_MULTIPLE
 
 
-def run_batches(network: Network, table: Table) -> Iterator[tuple[Array, list[Array]]]:
+def run_batches(network: Network, table: Table) -> Iterator[tuple[Array, dict[str, Array]]]:
     """Each batch of the events that have rows, with the network's outputs for the column `objects`."""
     for batch in equal_length_batches(table.counts, np.flatnonzero(table.counts), inference_size):
         filled = np.pad(batch, (0, -len(batch) % _BATCH_MULTIPLE), mode="edge")
         outputs = network({"objects": table["objects"].take(rows_of(table, filled), axis=0)})
-        yield batch, [output[: len(batch)] for output in outputs]
+        yield batch, {name: output[: len(batch)] for name, output in outputs.items()}

@@ -10,7 +10,7 @@ import click
 from hepreco.errors import HeprecoError, require_extra
 
 if TYPE_CHECKING:
-    from hepreco.results.stored import Results
+    from hepreco.report.stored import Results
 
 _PATH = click.Path(path_type=Path)
 _SCAN = {"jet_scale": (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2), "jet_resolution": (0.05, 0.1, 0.2)}
@@ -78,7 +78,7 @@ def run(
     An interrupted run goes on where it stopped when the same command is given again.
     """
     from hepreco import jobs
-    from hepreco.processors.filesets import analysis_of
+    from hepreco.running.filesets import analysis_of
 
     analysis = analysis_of(inputs, _given(**settings))
     if scan and not analysis.scan:
@@ -139,7 +139,7 @@ def generate(
     options: dict[str, Any] = {"seed": seed, "workers": workers, "settings": generation, "event_filter": model}
     if learn_filter:
         require_extra("train", *TRAINING_MODULES)
-        from hepreco.learning_filter import generate_and_learn
+        from hepreco.generate.learning import generate_and_learn
 
         count = generate_and_learn(process, events, output, learn_filter, log=click.echo, **options)
     elif output.is_dir():
@@ -175,7 +175,7 @@ def train(inputs: tuple[str, ...], output: Path, device: str | None, settings: P
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 def inspect(paths: tuple[str, ...]) -> None:
     """Check input files or an analysis without running it, or describe a model."""
-    from hepreco.inspection import describe
+    from hepreco.running.inspection import describe
 
     for line in describe(paths):
         click.echo(line)
@@ -190,7 +190,7 @@ def _note(text: str) -> None:
 
 
 def _show(results: "Results", folder: Path) -> None:
-    from hepreco.results.tables import tables_of
+    from hepreco.report.tables import tables_of
 
     summary = json.loads((folder / "summary.json").read_bytes())
     tables = tables_of(summary, results.data_label)

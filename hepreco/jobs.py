@@ -6,13 +6,13 @@ from typing import Any
 
 from hepreco.paths import Files, as_names
 from hepreco.physics.variations import Variation
-from hepreco.plotting.report import write_report
-from hepreco.processors.analysis import Analysis
-from hepreco.processors.executors import executor_for
-from hepreco.processors.filesets import analysis_of
-from hepreco.processors.runner import Run
-from hepreco.results.folder import staged
-from hepreco.results.stored import Results
+from hepreco.report.folder import staged
+from hepreco.report.page import write_report
+from hepreco.report.stored import Results
+from hepreco.running.analysis import Analysis
+from hepreco.running.executors import executor_for
+from hepreco.running.filesets import analysis_of
+from hepreco.running.runner import Run
 
 CHUNK_SIZE = 50_000
 

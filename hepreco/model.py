@@ -10,16 +10,14 @@ import awkward as ak
 import numpy as np
 import onnxruntime
 
+from hepreco import external
 from hepreco.errors import HeprecoError, did_you_mean, one_line
 from hepreco.physics.arrays import Array
 from hepreco.physics.selection import Objects, Selection
 from hepreco.settings import check_format_version, validate
-from hepreco.tasks import external
-from hepreco.tasks.card import FORMAT_VERSION, METADATA_KEY, Card
-from hepreco.tasks.classifier import ClassifierCard
-from hepreco.tasks.event_filter import FilterCard
-from hepreco.tasks.flavour import FlavourCard
-from hepreco.tasks.tops import TopCard
+from hepreco.systems import BY_TASK
+from hepreco.systems.card import FORMAT_VERSION, METADATA_KEY, Card
+from hepreco.systems.tops.card import TopCard
 
 Device = Literal["cpu", "cuda"]
 # TF32 would round every matrix product to 10 bits.
@@ -28,12 +26,6 @@ _PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
     "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
 }
 SHIPPED = Path(__file__).with_name("models")
-_CARDS: dict[str, type[Card]] = {
-    "classifier": ClassifierCard,
-    "tops": TopCard,
-    "flavour": FlavourCard,
-    "filter": FilterCard,
-}
 
 
 class Model:
@@ -103,13 +95,13 @@ class Model:
             raise HeprecoError(f"{self.name}: reads more than the selected objects; call it on the events")
         return self.card.predict(self.network, objects)
 
-    def network(self, inputs: dict[str, Array]) -> list[Array]:
+    def network(self, inputs: dict[str, Array]) -> dict[str, Array]:
         """The bare network, on one batch."""
         try:
             outputs: list[Array] = self._session().run(None, inputs)
         except Exception as error:
             raise HeprecoError(f"{self.name}: the network refuses its inputs ({one_line(error)})") from None
-        return outputs
+        return dict(zip(self.description.outputs, outputs, strict=False))
 
     def _session(self) -> onnxruntime.InferenceSession:
         return _open_session(self.onnx, self.threads, self.device)
@@ -125,9 +117,9 @@ def _read_card(text: str, name: str) -> Card:
     except ValueError as error:
         raise HeprecoError(f"{name}: its metadata is damaged ({one_line(error)})") from None
     check_format_version(stored, FORMAT_VERSION, name)
-    kind = _CARDS.get(str(stored.get("task")))
-    if kind is None or stored.get("feature_version") != kind.model_fields["feature_version"].default:
-        task, version = stored.get("task"), stored.get("feature_version")
+    task, version = str(stored.get("task")), stored.get("feature_version")
+    kind = BY_TASK[task].card if task in BY_TASK else None
+    if kind is None or version not in range(1, kind.model_fields["feature_version"].default + 1):
         raise HeprecoError(f"{name}: this hepreco lacks version {version} of the task '{task}'; upgrade it")
     return validate(kind, stored, name)
 

@@ -7,9 +7,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import hepreco
-from hepreco.plotting import canvas, report
-from hepreco.results.summary import summarise
-from hepreco.results.tables import tables_of
+from hepreco.report import canvas
+from hepreco.report import page as report
+from hepreco.report.summary import summarise
+from hepreco.report.tables import tables_of
 
 RESULTS = Path(__file__).with_name("results")
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 import numpy as np
 from page import RESULTS, Saved
 
-from hepreco.plotting import canvas
-from hepreco.results.distribution import Measured
-from hepreco.results.text_table import TextTable
+from hepreco.report import canvas
+from hepreco.report.distribution import Measured
+from hepreco.report.text_table import TextTable
 
 ALGORITHMS = {
     "mlp": "MLP",

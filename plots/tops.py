@@ -3,9 +3,9 @@
 import numpy as np
 from page import Saved
 
-from hepreco.plotting import canvas
-from hepreco.results.distribution import Measured
-from hepreco.results.text_table import TextTable
+from hepreco.report import canvas
+from hepreco.report.distribution import Measured
+from hepreco.report.text_table import TextTable
 
 QUANTITIES = {"pt": r"$p_\mathrm{T}$", "rapidity": "$y$", "phi": r"$\phi$"}
 COLUMNS = ["pT", "rapidity", "phi"]

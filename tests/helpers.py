@@ -77,13 +77,18 @@ def assert_same_results(a, b):
     assert list(a.datasets) == list(b.datasets)
     for one, other in zip(a.datasets.values(), b.datasets.values(), strict=True):
         assert one.counts == other.counts
-        assert one.example_jets == other.example_jets
-        for kind in ("histograms", "top_performance", "tagger_performance", "filter_performance", "scan"):
-            assert getattr(one, kind).keys() == getattr(other, kind).keys()
-            for name, histogram in getattr(one, kind).items():
-                for field in ("value", "variance"):
-                    found, expected = (h.view(flow=True)[field] for h in (histogram, getattr(other, kind)[name]))
-                    np.testing.assert_allclose(found, expected, atol=1e-11 * np.abs(expected).max(), err_msg=name)
+        assert one.examples == other.examples
+        ours, theirs = every_histogram(one), every_histogram(other)
+        assert ours.keys() == theirs.keys()
+        for name, histogram in ours.items():
+            for field in ("value", "variance"):
+                found, expected = (h.view(flow=True)[field] for h in (histogram, theirs[name]))
+                np.testing.assert_allclose(found, expected, atol=1e-11 * np.abs(expected).max(), err_msg=str(name))
+
+
+def every_histogram(dataset):
+    parts = {"yields": {"": dataset.yields}, "histograms": dataset.histograms, "scan": dataset.scan}
+    return {(part, key): h for part, found in (parts | dataset.evaluations).items() for key, h in found.items()}
 
 
 def damaged(path):

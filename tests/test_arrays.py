@@ -50,7 +50,8 @@ def test_rectangular_columns_are_lists_too():
 def test_batches_hold_each_event_with_rows_once(counts):
     table = Table(np.cumsum([0, *counts]), {"objects": np.arange(sum(counts))[:, None]})
     seen = {}
-    for batch, (rows,) in run_batches(lambda inputs: [inputs["objects"][..., 0]], table):
+    for batch, outputs in run_batches(lambda inputs: {"rows": inputs["objects"][..., 0]}, table):
+        rows = outputs["rows"]
         assert not seen.keys() & set(batch.tolist())
         seen |= dict(zip(batch.tolist(), rows.tolist(), strict=True))
     assert seen == {i: list(range(table.offsets[i], table.offsets[i + 1])) for i, n in enumerate(counts) if n}

@@ -24,8 +24,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hepreco
-from hepreco.plotting import canvas, data_mc
-from hepreco.results.stack import stack_of
+from hepreco.report import canvas, data_mc
+from hepreco.report.stack import stack_of
 
 ANY_EVENT = {"min_btags": 0, "min_jets": 0}
 TT = {"files": str(SAMPLE), "cross_section": 800}

@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 import hepreco
 from hepreco.generate.block import Generation
 from hepreco.generate.sample import generate
-from hepreco.physics.sampling import Costs, best_scale, keep_probability
-from hepreco.results.filtering import ks_test
+from hepreco.systems.mc_filter.filtering import ks_test
+from hepreco.systems.mc_filter.recipe import as_lists
+from hepreco.systems.mc_filter.sampling import Costs, best_scale, keep_probability
 from hepreco.training import job
-from hepreco.training.event_filter import as_lists
 from hepreco.training.settings import FilterTraining
 
 TINY = {"width": 16, "hidden": 16, "layers": 1}

@@ -11,9 +11,9 @@ from scipy.sparse import csgraph
 
 import hepreco
 from hepreco.physics.table import Table
-from hepreco.physics.tracks import PRIMARY
-from hepreco.physics.vertices import connected_components, tally_vertices
-from hepreco.tasks.flavour import Jets
+from hepreco.systems.flavour.card import Jets
+from hepreco.systems.flavour.tracks import PRIMARY
+from hepreco.systems.flavour.vertices import connected_components, tally_vertices
 from hepreco.training import job
 from hepreco.training.settings import FlavourTraining, load_training
 

@@ -11,7 +11,7 @@ from hepreco.generate import sample, tracker
 from hepreco.generate.block import Generation
 from hepreco.generate.sample import generate
 from hepreco.physics.table import Table
-from hepreco.physics.tracks import FROM_B, PRIMARY
+from hepreco.systems.flavour.tracks import FROM_B, PRIMARY
 
 
 def content(path):

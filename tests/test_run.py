@@ -14,7 +14,7 @@ from helpers import OTHER_SAMPLE, SAMPLE, assert_same_results, branches, command
 import hepreco
 from hepreco import cli
 from hepreco.model import SHIPPED
-from hepreco.results.distribution import Distribution
+from hepreco.report.distribution import Distribution
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_chunks_and_workers_change_nothing(tmp_path):
 def test_files_without_truth_get_the_same_predictions(tmp_path):
     bare = hepreco.run(write(tmp_path / "bare.root", without_truth(branches())), tmp_path / "a", plots=False)
     full = run(tmp_path, datasets={"data": {"files": str(SAMPLE), "data": True}}, models="cpt")
-    assert not bare.datasets["data"].top_performance
+    assert not bare.datasets["data"].evaluations["tops"]
     assert_same_results(bare, full)
 
 

@@ -10,7 +10,7 @@ from helpers import ROOT, SAMPLE, assert_same_results, run
 
 import hepreco
 from hepreco.generate import sample
-from hepreco.plotting import report
+from hepreco.report import page as report
 
 FIRST = ROOT / "tests/format_1"
 

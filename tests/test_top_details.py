@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import hepreco
 from hepreco.model import SHIPPED
-from hepreco.physics.chi_square import best_triplets
 from hepreco.physics.table import Table
+from hepreco.systems.tops.chi_square import best_triplets
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import hepreco
 from hepreco.model import SHIPPED
-from hepreco.tasks.tops import DETAILS, PRODUCTS, features
+from hepreco.systems.tops.card import DETAILS, PRODUCTS, features
 
 seeds = st.integers(0, 2**31)
 
@@ -67,7 +67,7 @@ def test_a_boost_moves_nearly_all_tops_by_rounding_alone(cpt, events):
     inputs = features(hepreco.Selection()(events))
     rows = inputs["objects"][inputs.offsets[:-1][inputs.counts == 6, None] + np.arange(6)]
     boost = np.array([0, 0, 1.5, 0, 0], np.float32)
-    still, boosted = (cpt.network({"objects": given})[0] for given in (rows, rows + boost))
+    still, boosted = (cpt.network({"objects": given})["tops"] for given in (rows, rows + boost))
     assert np.quantile(abs(boosted - still - boost[:4]).max(axis=2), 0.99) < 0.005
 
 

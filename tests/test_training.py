@@ -5,13 +5,14 @@ import torch
 from helpers import OTHER_SAMPLE, SAMPLE, branches, command, without_truth, write
 
 import hepreco
-from hepreco.nn import cpt, tagger
-from hepreco.nn.top_heads import Estimate, Logits
-from hepreco.nn.top_loss import top_loss
+from hepreco.systems.flavour.network import tagger
+from hepreco.systems.tops.network import cpt
+from hepreco.systems.tops.network.heads import Estimate, Logits
+from hepreco.systems.tops.network.loss import top_loss
+from hepreco.systems.tops.recipe import TopRecipe
 from hepreco.training import data as training_data
 from hepreco.training import export, job, loop
 from hepreco.training.settings import TopTraining, load_training
-from hepreco.training.tops import TopRecipe
 
 TINY = {"width": 16, "heads": 2, "hidden": 16, "pair_width": 4, "encoder_layers": 1, "decoder_layers": 1}
 

@@ -7,7 +7,7 @@ from helpers import SAMPLE, branches, run, write, yield_of
 from matplotlib.text import Text
 
 import hepreco
-from hepreco.plotting import canvas, data_mc
+from hepreco.report import canvas, data_mc
 
 
 def test_negative_masses_count_as_zero(cpt, tmp_path):

@@ -17,9 +17,9 @@ from hepreco.generate.tag_skim import Skim, apply_skim
 from hepreco.generate.tracker import Tracker, simulate_tracks
 from hepreco.model import Model
 from hepreco.physics.arrays import Array, flat
-from hepreco.physics.sampling import Costs
 from hepreco.physics.table import Table
 from hepreco.settings import Settings
+from hepreco.systems.mc_filter.sampling import Costs
 
 Branches = dict[str, Array | Table]
 

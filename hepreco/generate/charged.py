@@ -5,7 +5,7 @@ import numpy as np
 from hepreco.physics.arrays import Array, kernel
 from hepreco.physics.kinematics import cylindrical
 from hepreco.physics.table import Table
-from hepreco.physics.tracks import FROM_B, FROM_B_VIA_C, FROM_C, FROM_TAU, OTHER_SECONDARY, PRIMARY
+from hepreco.systems.flavour.tracks import FROM_B, FROM_B_VIA_C, FROM_C, FROM_TAU, OTHER_SECONDARY, PRIMARY
 
 RESOLVED_DISTANCE = 0.1  # mm; decays nearer than this to their own origin belong to the same vertex
 _POSITIVE = (-11, -13, 211, 321, 2212)

@@ -16,7 +16,7 @@ from hepreco.generate.block import Generation, Order, make_block
 from hepreco.model import Model
 from hepreco.parallel import Processes
 from hepreco.progress import progress_bar
-from hepreco.tasks.event_filter import FilterCard
+from hepreco.systems.mc_filter.card import FilterCard
 
 BLOCK_SIZE = 2000  # each block has its own seed, so the number of workers changes nothing
 CHEAP_BLOCK_SIZE = 20_000  # where most events cost less than their share of starting Pythia would

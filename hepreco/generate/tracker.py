@@ -9,8 +9,8 @@ from hepreco.generate.particle_level import JET_RADIUS
 from hepreco.physics.arrays import Array, offsets_of
 from hepreco.physics.kinematics import nearest, wrap
 from hepreco.physics.table import Table
-from hepreco.physics.tracks import FAKE, OTHER_SECONDARY, PILE_UP, PRIMARY
 from hepreco.settings import Settings
+from hepreco.systems.flavour.tracks import FAKE, OTHER_SECONDARY, PILE_UP, PRIMARY
 
 BEAM_PIPE = 24.0
 PIXEL_LAYERS = np.array([33.0, 50.0, 88.0, 122.0])

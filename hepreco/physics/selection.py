@@ -133,6 +133,15 @@ class Objects:
             raise HeprecoError("the jets' field btag must be True or False, not a score")
         return tagged
 
+    @property
+    def btag_levels(self) -> Array:
+        """For each jet, how many of the loose, medium and tight working points it passes; -1 for a yes-or-no tag."""
+        if "btagDeepFlavB" not in self.jets.fields:
+            return np.full(len(self.btagged), -1, np.int8)
+        score = flat(self.jets["btagDeepFlavB"])
+        levels = np.digitize(score, (0.049, 0.2783, 0.71))
+        return np.where(np.isin(score, np.float32([0.01, 0.99])), -1, levels).astype(np.int8)
+
 
 class Accepted(NamedTuple):
     """By collection: as stored, as flat columns, and which rows pass. An event that is not `finite` keeps none."""

@@ -15,7 +15,7 @@ from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError
 from hepreco.model import Model
 from hepreco.physics.arrays import Array
-from hepreco.tasks.card import METADATA_KEY, Card
+from hepreco.systems.card import METADATA_KEY, Card
 
 TOLERANCE = 2e-3  # of each output's largest size, or of 1
 
@@ -31,7 +31,7 @@ def export(
         with torch.no_grad():
             outputs = network(*map(torch.from_numpy, inputs(batch).values()))
         expectations = outputs if isinstance(outputs, tuple) else (outputs,)
-        for found, expected in zip(model.network(inputs(batch)), map(np.asarray, expectations), strict=True):
+        for found, expected in zip(model.network(inputs(batch)).values(), map(np.asarray, expectations), strict=True):
             size = np.abs(expected).reshape(-1, expected.shape[-1]).max(axis=0, initial=1)
             each = (np.abs(found - expected) / size).reshape(len(found), -1).max(axis=1)
             # A rare event on the edge between two answers magnifies rounding a thousand times.

@@ -13,16 +13,16 @@ from hepreco.errors import HeprecoError, one_line
 from hepreco.model import Model
 from hepreco.paths import expand
 from hepreco.physics.variations import Variation
-from hepreco.training.classifier import ClassifierRecipe
+from hepreco.systems.classifier.recipe import ClassifierRecipe
+from hepreco.systems.flavour.recipe import FlavourRecipe
+from hepreco.systems.mc_filter.recipe import FilterRecipe
+from hepreco.systems.tops.recipe import TopRecipe
 from hepreco.training.data import Dataset
-from hepreco.training.event_filter import FilterRecipe
 from hepreco.training.export import export, load_weights
-from hepreco.training.flavour import FlavourRecipe
 from hepreco.training.loop import Checkpoint, fit
 from hepreco.training.recipe import Recipe
 from hepreco.training.replicas import Replicas
 from hepreco.training.settings import Training
-from hepreco.training.tops import TopRecipe
 
 _RECIPES: dict[str, Callable[[Any], Recipe]] = {
     "classifier": ClassifierRecipe,

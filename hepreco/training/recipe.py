@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from hepreco.physics.arrays import Array
-from hepreco.tasks.card import Card
+from hepreco.systems.card import Card
 from hepreco.training.data import Dataset, Examples
 
 

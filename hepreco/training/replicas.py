@@ -9,11 +9,11 @@ import awkward as ak
 import numpy as np
 
 from hepreco.errors import naming
+from hepreco.io.event_file import EventFile
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.collections import EVENT_ID, with_collections
 from hepreco.physics.variations import JetVariation, Variation, applied
 from hepreco.progress import progress_bar
-from hepreco.reading import EventFile
 from hepreco.training.data import Dataset, Examples, split
 from hepreco.training.recipe import Recipe
 from hepreco.training.settings import Training

@@ -14,15 +14,11 @@ from pydantic import (
 )
 
 from hepreco.errors import HeprecoError
+from hepreco.io.event_file import Layout
 from hepreco.model import Model
-from hepreco.nn import classifiers, cpt, decay_tree, tagger
-from hepreco.nn.track_pairs import PAIR_VARIABLES
 from hepreco.paths import as_names
 from hepreco.physics.expression import Formula
-from hepreco.physics.sampling import Costs
 from hepreco.physics.selection import Selection
-from hepreco.physics.tracks import HIT_COUNTS, TrackCuts
-from hepreco.reading import Layout
 from hepreco.settings import (
     Location,
     ModelName,
@@ -34,8 +30,15 @@ from hepreco.settings import (
     read_yaml,
     validate,
 )
-from hepreco.tasks.event_filter import Floor
-from hepreco.tasks.flavour import Fraction, TrackVariables
+from hepreco.systems.classifier import network as classifiers
+from hepreco.systems.flavour.card import Fraction, TrackVariables
+from hepreco.systems.flavour.network import tagger
+from hepreco.systems.flavour.network.track_pairs import PAIR_VARIABLES
+from hepreco.systems.flavour.tracks import HIT_COUNTS, TrackCuts
+from hepreco.systems.mc_filter import network as decay_tree
+from hepreco.systems.mc_filter.card import Floor
+from hepreco.systems.mc_filter.sampling import Costs
+from hepreco.systems.tops.network import cpt
 
 _PFNANO = (*PAIR_VARIABLES, "d0Significance", "z0Significance")
 _ATLAS = (*_PFNANO, "phiErr", "thetaErr", "qOverPErr", *HIT_COUNTS)

@@ -1,0 +1,1 @@
+"""Reading files of events, with one module for each format."""

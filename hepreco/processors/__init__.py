@@ -1,1 +1,0 @@
-"""The analysis settings, the coffea processor, and how it is run over files."""

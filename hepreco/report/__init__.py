@@ -1,0 +1,1 @@
+"""Stored results, and the tables, figures and page that are made from them."""

@@ -1,0 +1,187 @@
+"""results.json: everything that the tables and figures are made from."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import hist
+import pydantic
+import uhi.io.json
+
+from hepreco.errors import HeprecoError, one_line
+from hepreco.report.distribution import Histogram
+from hepreco.settings import Settings, check_format_version, validate
+
+FORMAT_VERSION = 2
+FILE_NAME = "results.json"
+NOMINAL = "nominal"
+
+Kind = Literal["simulation", "data", "pseudo-data"]
+
+
+class Style(Settings):
+    experiment: Literal["ATLAS", "CMS", "LHCb", "ALICE"] | None = None
+    status: str = ""
+    """Follows the experiment's name: Preliminary, Work in progress..."""
+    energy: pydantic.PositiveFloat | None = None
+    """In TeV."""
+    labels: dict[str, str] = pydantic.Field({})
+    """For groups and regions. Unlike names, labels may hold $maths$."""
+
+
+class Alternative(Settings):
+    """Marks a dataset as a systematic variation of another, and not as a process of its own."""
+
+    to: str
+    systematic: str
+    direction: Literal["up", "down"] = "up"
+
+    @property
+    def variation(self) -> str:
+        return f"{self.systematic}_{self.direction}"
+
+
+class Loss(Settings):
+    """Entries that could not be read; all of a file if there is no range."""
+
+    path: str
+    cause: str
+    start: int | None = None
+    stop: int | None = None
+
+
+class Step(Settings):
+    events: int
+    sumw: float
+    sumw2: float
+
+
+class DatasetResult(Settings):
+    """Weighted sums and histograms include `scale`; `counts` and `sum_of_weights` do not."""
+
+    model_config = pydantic.ConfigDict(arbitrary_types_allowed=True)
+
+    kind: Kind
+    group: str
+    alternative: Alternative | None
+    cross_section: float | None
+    sum_of_weights: float
+    scale: float
+    counts: dict[str, int]
+    cutflow: dict[str, Step]
+    lost: list[Loss]
+    yields: Histogram
+    histograms: dict[str, Histogram]
+    """Each observable, with the axes region, variation and x."""
+    evaluations: dict[str, dict[str, Histogram]]
+    """For each system, by its task: the histograms that compare its models with the truth, as model/histogram."""
+    scan: dict[str, Histogram]
+    """The models' performance under variations, as model/point/histogram."""
+    examples: dict[str, dict[str, Any]]
+    """For each model that has one, a single event or jet to draw."""
+
+
+class Results(Settings):
+    format_version: int = FORMAT_VERSION
+    datasets: dict[str, DatasetResult]
+    luminosity: float | None
+    blinded: list[str]
+    log_scale: list[str]
+    style: Style
+    applied: list[str]
+    """The cuts and choices behind the numbers, as sentences."""
+    notes: list[str]
+    provenance: dict[str, Any]
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Format 1 had a field of its own for each system's histograms."""
+        if not isinstance(stored, dict) or stored.get("format_version") != 1:
+            return stored
+        fields = {"tops": "top_performance", "flavour": "tagger_performance", "filter": "filter_performance"}
+        try:
+            for dataset in stored["datasets"].values():
+                dataset["evaluations"] = {task: dataset.pop(field) for task, field in fields.items()}
+                dataset["examples"] = dataset.pop("example_jets")
+                dataset.setdefault("scan", {})
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(f"damaged ({error!r})") from None
+        return stored | {"format_version": 2, "applied": []}
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        path = Path(folder) / FILE_NAME
+        try:
+            content = loads(path.read_bytes())
+        except OSError as error:
+            raise HeprecoError(f"{path}: {error.strerror}") from None
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise HeprecoError(f"{path}: damaged or cut off ({one_line(error)})") from None
+        check_format_version(content, FORMAT_VERSION, path)
+        return validate(cls, content, path)
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_text(dumps(self))
+
+    @property
+    def regions(self) -> list[str]:
+        return list(next(iter(self.datasets.values())).yields.axes["region"])
+
+    @property
+    def observables(self) -> list[str]:
+        return list(next(iter(self.datasets.values())).histograms)
+
+    @property
+    def data(self) -> list[DatasetResult]:
+        return [dataset for dataset in self.datasets.values() if dataset.kind != "simulation"]
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The names of each process's simulated datasets, without the alternative ones."""
+        groups: dict[str, list[str]] = {}
+        for name, dataset in self.datasets.items():
+            if dataset.kind == "simulation" and not dataset.alternative:
+                groups.setdefault(dataset.group, []).append(name)
+        return groups
+
+    def evaluations(self, task: str) -> dict[str, dict[str, Histogram]]:
+        """One system's comparisons with the truth, for each process that has any, summed over its datasets."""
+        return self._by_group(lambda dataset: dataset.evaluations.get(task, {}))
+
+    def scans(self) -> dict[str, dict[str, Histogram]]:
+        """The histograms of the robustness scans, for each process that has any, summed over its datasets."""
+        return self._by_group(lambda dataset: dataset.scan)
+
+    def _by_group(self, part: Callable[[DatasetResult], dict[str, Histogram]]) -> dict[str, dict[str, Histogram]]:
+        summed: dict[str, dict[str, Histogram]] = {}
+        for group, names in self.groups.items():
+            for name in names:
+                for key, histogram in part(self.datasets[name]).items():
+                    histograms = summed.setdefault(group, {})
+                    histograms[key] = histograms[key] + histogram if key in histograms else histogram
+        return summed
+
+    @property
+    def data_label(self) -> str:
+        return "Pseudo-data" if any(dataset.kind == "pseudo-data" for dataset in self.data) else "Data"
+
+
+def dumps(content: Any) -> str:
+    """JSON, with histograms in the UHI format."""
+    return json.dumps(
+        content, default=lambda value: dict(value) if isinstance(value, Settings) else uhi.io.json.default(value)
+    )
+
+
+def loads(text: bytes) -> Any:
+    def revived(record: dict[str, Any]) -> Any:
+        if not isinstance(record.get("uhi_schema"), int):
+            return record
+        # Only inside a histogram: the hook would also convert a user's dataset or key that is called "values".
+        for part in (record["storage"], *record["axes"]):
+            uhi.io.json.object_hook(part)
+        return hist.Hist(record)
+
+    return json.loads(text, object_hook=revived)

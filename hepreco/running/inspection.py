@@ -1,0 +1,50 @@
+"""What `hepreco inspect` prints."""
+
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from hepreco.model import Model, shipped_names
+from hepreco.running.executors import executor_for
+from hepreco.running.filesets import analysis_of
+from hepreco.running.runner import Run
+from hepreco.systems.card import Card
+
+
+def describe(paths: Sequence[str]) -> Iterator[str]:
+    models = [path for path in paths if path in shipped_names() or path.endswith(".onnx")]
+    for path in models:
+        yield from _model(Model.load(path))
+    if inputs := [path for path in paths if path not in models]:
+        yield from _inputs(inputs)
+
+
+def _model(model: Model) -> Iterator[str]:
+    described = model.description
+    if isinstance(described, Card):
+        yield f"{model.name}: a hepreco model (sha256 {model.digest[:16]})"
+        yield f"needs: {described.needs}"
+        yield yaml.safe_dump(described.model_dump(mode="json"), sort_keys=False, default_flow_style=None, width=100)
+    else:
+        yield f"{model.name}: not a hepreco model; in Python, call it with a dict of its variables"
+        yield f"needs: {', '.join(described.variables)}"
+        yield f"gives: {', '.join(described.outputs)}"
+
+
+def _inputs(inputs: Sequence[str]) -> Iterator[str]:
+    with executor_for(None, None) as executor:
+        run = Run(analysis_of(inputs), executor)
+        run.rehearse()
+    plan, selection = run.plan, run.plan.analysis.selection
+    for name, files in plan.files.items():
+        stored = frozenset.intersection(*(file.branches for file in files))
+        yield f"{name}: {plan.kind(name)}, {sum(file.n_events for file in files)} events in {len(files)} file(s)"
+        yield f"  collections: {', '.join(sorted(b.removesuffix('_pt') for b in stored if b.endswith('_pt')))}"
+        yield f"  b-tags: {', '.join(sorted(branch for branch in stored if branch.startswith('Jet_btag')))}"
+        yield f"  top truth: {'yes' if any(file.has_tops for file in files) else 'no'}"
+        yield f"  tracks for flavour tagging: {'yes' if all(file.has_tracks for file in files) else 'no'}"
+        if all("genEventCount" in file.runs for file in files):
+            yield f"  Runs tree: {sum(file.runs['genEventCount'] for file in files):.0f} generated events"
+        yield from (f"  unreadable: {loss.path}: {loss.cause}" for loss in plan.lost[name])
+    yield f"A run would use Jet_{selection.btag_field} >= {selection.btag_threshold} and {selection.met}."
+    yield from (f"note: {note}" for note in plan.notes)

@@ -1,0 +1,95 @@
+"""Event classification: a few numbers an event in, one score out."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import awkward as ak
+import numpy as np
+
+from hepreco.batching import Network, run_batches
+from hepreco.errors import HeprecoError
+from hepreco.physics import choices, expression
+from hepreco.physics.arrays import Array, flat, offsets_of
+from hepreco.physics.collections import masked
+from hepreco.physics.expression import Formula
+from hepreco.physics.scope import Scope, branches_in
+from hepreco.physics.selection import Objects, Selection
+from hepreco.physics.table import Table
+from hepreco.systems.card import Card
+
+# The talk's inputs, with the transverse momenta along and across MET, as the azimuth itself says nothing.
+DILEPTON = (
+    *(f"{name}_{part}" for name in ("jet1", "jet2", "lepton1", "lepton2") for part in ("pt", "eta", "along", "across")),
+    "met",
+)
+
+
+class ClassifierCard(Card):
+    task: Literal["classifier"] = "classifier"
+    feature_version: int = 1
+    outputs: tuple[str, ...] = ("score",)
+    variables: tuple[Formula, ...]
+    """If empty, `DILEPTON`."""
+    takes_jet_scale: bool
+
+    @property
+    def needs(self) -> str:
+        return ", ".join(self.variables) or "two jets, two leptons and MET"
+
+    def branches(self) -> set[str]:
+        return branches_in(self.variables, choices.met_names(self.selection.met))
+
+    def apply(self, network: Network, events: ak.Array, selection: Selection, *, jet_scale: float = 0) -> ak.Array:
+        """`jet_scale` is the shift that the jets are taken to have, for a model that was trained to be told."""
+        if jet_scale and not self.takes_jet_scale:
+            raise HeprecoError("this classifier was not trained with takes_jet_scale")
+        return as_awkward(self.score(network, features(events, selection(events), self.variables), jet_scale))
+
+    def score(self, network: Network, inputs: Table, jet_scale: float = 0) -> Array:
+        """NaN for an event without inputs."""
+        scores = np.full(inputs.n_events, np.nan)
+        for batch, outputs in run_batches(network, told(inputs, jet_scale) if self.takes_jet_scale else inputs):
+            scores[batch] = outputs["score"][:, 0]
+        return scores
+
+
+def as_awkward(scores: Array) -> ak.Array:
+    return ak.zip({"score": masked(scores, ~np.isnan(scores))}, depth_limit=1)
+
+
+def features(events: ak.Array, objects: Objects, variables: Sequence[str]) -> Table:
+    """One row in the column `objects` for each event that has all its variables, and finite ones."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        if variables:
+            scope = Scope(events, objects, {}, {}, expression.fields_in(variables))
+            complete, columns = np.arange(len(events)), [scope.number(formula) for formula in variables]
+        else:
+            complete, columns = _dilepton(objects)
+        values = np.stack(columns, axis=1, dtype=np.float32)
+    finite = np.isfinite(values).all(axis=1)
+    counts = np.bincount(complete[finite], minlength=len(events))
+    return Table(offsets_of(counts), {"objects": values[finite]})
+
+
+def told(inputs: Table, jet_scale: Array | float) -> Table:
+    """With the jets' shift, one for all events or one for each, as the last feature."""
+    shift = np.broadcast_to(jet_scale, inputs.n_events)[inputs.event]
+    return inputs.with_columns(objects=np.column_stack([inputs["objects"], shift.astype(np.float32)]))
+
+
+def _dilepton(objects: Objects) -> tuple[Array, list[Array]]:
+    if objects.met is None:
+        raise HeprecoError("this classifier needs the missing momentum")
+    jets, leptons = objects.table("jets"), Table.joined([objects.table("electrons"), objects.table("muons")])
+    complete = np.flatnonzero((jets.counts >= 2) & (leptons.counts >= 2))
+    met, met_phi = (flat(objects.met[field])[complete] for field in ("pt", "phi"))
+    columns = []
+    for table in (jets, leptons):
+        order = table.order_by(-table["pt"])
+        for place in (0, 1):
+            pt, eta, phi = (table[field][order[table.offsets[complete] + place]] for field in ("pt", "eta", "phi"))
+            columns += [pt, eta, pt * np.cos(phi - met_phi), pt * np.sin(phi - met_phi)]
+    return complete, [*columns, met]
+
+
+CARD = ClassifierCard

@@ -1,0 +1,149 @@
+"""The recipe of the event classifiers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import torch
+import xgboost
+from torch import Tensor, nn
+
+from hepreco.errors import HeprecoError
+from hepreco.paths import expand
+from hepreco.physics import choices, expression
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.scope import Scope, branches_in
+from hepreco.systems.classifier import network as classifiers
+from hepreco.systems.classifier.card import DILEPTON, ClassifierCard, features, told
+from hepreco.training.data import Dataset, Examples
+from hepreco.training.recipe import Recipe
+from hepreco.training.replicas import JET_SCALE
+from hepreco.training.settings import ClassifierTraining
+
+_MOST_AT_ONCE = 2_000_000  # events in an epoch of the BDT or of Fisher's discriminant, which take them all together
+_SVM_PENALTY = 1e-4
+# Each object's momentum across MET, and its eta, change sign in the two mirrors.
+_MIRRORS = np.array([[name.endswith(part) for name in DILEPTON] for part in ("_across", "_eta")])
+
+
+@dataclass(frozen=True)
+class ClassifierRecipe(Recipe):
+    settings: ClassifierTraining
+
+    @property
+    def branches(self) -> set[str]:
+        settings = self.settings
+        return branches_in([*settings.variables, settings.weight], choices.met_names(settings.selection.met))
+
+    @cached_property
+    def _background(self) -> list[str]:
+        return list(dict.fromkeys(expand(self.settings.background)))
+
+    def files(self, inputs: list[str]) -> list[str]:
+        if both := {Path(path).resolve() for path in inputs} & {Path(path).resolve() for path in self._background}:
+            raise HeprecoError(f"{min(both)}: is given as both signal and background")
+        return inputs + self._background
+
+    def examples(self, events: ak.Array, path: str) -> Examples:
+        settings = self.settings
+        objects = settings.selection(events)
+        inputs = features(events, objects, settings.variables)
+        if settings.takes_jet_scale:
+            inputs = told(inputs, flat(events[JET_SCALE]) if JET_SCALE in events.fields else 0)
+        kept = np.flatnonzero(flat(objects.passed) & (inputs.counts > 0))
+        weight = Scope(events, objects, {}, {}, expression.fields_in([settings.weight])).factor(settings.weight)[kept]
+        if not np.all(np.isfinite(weight) & (weight >= 0)):
+            raise HeprecoError(
+                f"the weight '{settings.weight}' must be finite and not negative; abs() is the usual way"
+            )
+        targets = {"is_signal": np.full(len(kept), path not in self._background, np.float32), "weight": weight}
+        return Examples(inputs.of_events(kept), targets, kept)
+
+    def worth_varying(self, events: ak.Array) -> Array | None:
+        if self.settings.variables:
+            return None
+        particles = self.settings.selection.accept(events).particles
+        return np.flatnonzero(particles["Electron"].counts + particles["Muon"].counts >= 2)
+
+    def balanced(self, data: Dataset) -> dict[str, Array]:
+        """Signal and background count the same in all."""
+        label, weight = data.examples.targets["is_signal"].astype(int), data.examples.targets["weight"]
+        totals = np.bincount(label[data.training], weight[data.training], minlength=2)
+        for name, total in zip(("background", "signal"), totals, strict=True):
+            if total == 0:
+                raise HeprecoError(f"no {name} event passes the selection and has the classifier's variables")
+        return {"weight": (weight * len(data.training) / (2 * totals[label])).astype(np.float32)}
+
+    def network(self, data: Dataset) -> nn.Module:
+        algorithm, sample = self.settings.network, data.examples.sample(data.training, 20_000)["objects"]
+        match algorithm.body:
+            case "mlp":
+                return classifiers.Mlp(sample, algorithm.layers)
+            case "svm":
+                return classifiers.Svm(sample, algorithm.centres)
+            case "bdt":
+                return classifiers.Trees()
+        return classifiers.Linear(sample).requires_grad_(algorithm.body == "linear")
+
+    def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+        if self.settings.variables:
+            return batch
+        objects = batch["objects"].copy()
+        flipped = rng.integers(0, 2, (len(objects), 1, 2)).astype(np.float32) @ _MIRRORS
+        objects[..., : len(DILEPTON)] *= 1 - 2 * flipped
+        return batch | {"objects": objects}
+
+    def loss(self, network: classifiers.Classifier, batch: dict[str, Tensor]) -> Tensor:
+        margin, label, weight = network.margin(batch["objects"][:, 0])[:, 0], batch["is_signal"], batch["weight"]
+        if isinstance(network, classifiers.Svm):
+            hinge = (1 - (2 * label - 1) * margin).relu()
+            return (weight * hinge).mean() + _SVM_PENALTY * network.line.weight.square().sum()
+        return nn.functional.binary_cross_entropy_with_logits(margin, label, weight)
+
+    def solve(self, network: Any, epochs: Iterator[Dataset]) -> None:
+        rng = np.random.default_rng(self.settings.seed)
+
+        def arrays(data: Dataset) -> tuple[Array, Array, Array]:
+            batch = self.mirror(data.examples.batch(np.sort(rng.permutation(data.training)[:_MOST_AT_ONCE])), rng)
+            return batch["objects"][:, 0], batch["is_signal"], batch["weight"]
+
+        (self._boost if isinstance(network, classifiers.Trees) else _fisher)(network, map(arrays, epochs))
+
+    def _boost(self, network: classifiers.Trees, epochs: Iterator[tuple[Array, Array, Array]]) -> None:
+        """Each epoch's trees correct the earlier ones on that epoch's replica."""
+        algorithm, booster = self.settings.network, None
+        options = {
+            "objective": "binary:logistic",
+            "base_score": 0.5,
+            "max_depth": algorithm.depth,
+            "eta": 0.1,
+            "subsample": 0.8,
+            "seed": self.settings.seed,
+            "nthread": torch.get_num_threads(),
+        }
+        for values, label, weight in epochs:
+            booster = xgboost.train(
+                options, xgboost.DMatrix(values, label, weight=weight), algorithm.trees, xgb_model=booster
+            )
+        network.adopt(booster)
+
+    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> ClassifierCard:
+        own = self.settings.model_dump(include={"selection", "variables", "takes_jet_scale"})
+        return ClassifierCard(provenance=provenance, **own)
+
+
+def _fisher(network: classifiers.Linear, epochs: Iterator[tuple[Array, Array, Array]]) -> None:
+    """The log likelihood ratio of two Gaussians with one covariance. Only each class's moments are kept."""
+    moments = np.zeros((2, *[network.line.in_features + 1] * 2))
+    for values, label, weight in epochs:
+        values = np.column_stack([network.standardised(torch.from_numpy(values)), np.ones(len(values))])
+        moments += [(values.T * weight * (label == side)) @ values for side in (0, 1)]
+    moments /= moments[:, -1:, -1:]
+    means = moments[:, -1, :-1]
+    covariance = (moments[:, :-1, :-1] - means[:, :, None] * means[:, None]).mean(axis=0)
+    direction = np.linalg.lstsq(covariance, means[1] - means[0], rcond=1e-9)[0]
+    network.line.weight[0], network.line.bias[0] = torch.from_numpy(direction), -direction @ means.mean(axis=0)

@@ -1,0 +1,147 @@
+"""Flavour tagging: a jet's tracks in; its flavour, and each track's origin and vertex, out."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import awkward as ak
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from hepreco.batching import Network, rows_of, run_batches
+from hepreco.errors import HeprecoError, did_you_mean
+from hepreco.physics.arrays import Array, offsets_of
+from hepreco.physics.selection import Selection
+from hepreco.physics.table import Table
+from hepreco.systems.card import Card
+from hepreco.systems.flavour.tracks import TRUTH, VARIABLES, TrackCuts, TrackLabel, track_branches, tracks_of
+from hepreco.systems.flavour.vertices import connected_components
+
+FLAVOURS = ("b", "c", "light")
+JET_FEATURES = ("is_track", "jet_pt", "jet_eta")
+WORKING_POINTS = (60, 70, 77, 85)
+
+
+def _known(variable: str) -> str:
+    if variable not in VARIABLES:
+        raise ValueError(f"'{variable}' is not a track variable{did_you_mean(variable, VARIABLES)}")
+    return variable
+
+
+TrackVariables = Annotated[tuple[Annotated[str, AfterValidator(_known)], ...], Field(min_length=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Jets:
+    """The jets to tag."""
+
+    every: Table
+    """All of `events.Jet`."""
+    chosen: Array
+    tracks: Table
+    """Of each chosen jet."""
+
+    @classmethod
+    def of(
+        cls, events: ak.Array, selection: Selection, cuts: TrackCuts, variables: TrackVariables, *, truth: bool = False
+    ) -> "Jets":
+        accepted = selection.accept(events)
+        every, chosen = accepted.tables["Jet"], accepted.keep["Jet"]
+        return cls(every, chosen, tracks_of(events, every, chosen, cuts, variables, truth=truth))
+
+    @property
+    def track_rows(self) -> Array:
+        """Where each track is in the features."""
+        return np.arange(self.tracks.n_rows) + self.tracks.event + 1
+
+    def features(self, variables: TrackVariables) -> Table:
+        """`JET_FEATURES`, then the variables. Each jet starts with a row for itself, so none is without rows."""
+        rows = Table(offsets_of(self.tracks.counts + 1), {})
+        values, at = np.zeros((rows.n_rows, len(JET_FEATURES) + len(variables)), np.float32), self.track_rows
+        values[at, 0] = 1
+        values[:, 1], values[:, 2] = (self.every[name][self.chosen][rows.event] for name in ("pt", "eta"))
+        values[at, len(JET_FEATURES) :] = np.stack([self.tracks[name] for name in variables], axis=1)
+        return rows.with_columns(objects=values)
+
+
+def flavour_index(hadron_flavour: Array) -> Array:
+    """Into `FLAVOURS`."""
+    return np.select([np.abs(hadron_flavour) == 5, np.abs(hadron_flavour) == 4], [0, 1], 2)
+
+
+def discriminant(signal: Array, other: Array, light: Array, other_fraction: float) -> Array:
+    """D_b from (pb, pc, pu, fc), or D_c from (pc, pb, pu, fb)."""
+    ratio: Array = np.log((signal + 1e-12) / (other_fraction * other + (1 - other_fraction) * light + 1e-12))
+    return ratio
+
+
+class FlavourCard(Card):
+    task: Literal["flavour"] = "flavour"
+    feature_version: int = 1
+    outputs: tuple[str, ...] = ("flavour", "origin", "pairs")
+    track_cuts: TrackCuts
+    track_variables: TrackVariables
+    fc: Fraction
+    fb: Fraction
+    working_points: dict[int, float]
+    """The cut on D_b for each b efficiency, in percent, on the validation jets below 250 GeV."""
+    track_outputs: bool
+    track_labels: tuple[TrackLabel, ...] = TRUTH
+    """Those of the track outputs that the training had labels for."""
+
+    @property
+    def needs(self) -> str:
+        return f"jets, and their tracks in PFCands and JetPFCands with {', '.join(self.track_variables)}"
+
+    def branches(self) -> set[str]:
+        return track_branches(self.track_variables) | {"Jet_hadronFlavour"}
+
+    def apply(self, network: Network, events: ak.Array, selection: Selection, *, tracks: bool = False) -> ak.Array:
+        """Aligned with `events.Jet`. `tracks` adds each jet's tracks: `index` in PFCands, `origin`, `vertex`."""
+        jets = Jets.of(events, selection, self.track_cuts, self.track_variables)
+        return self.aligned(jets, *self.tag(network, jets, tracks=tracks))
+
+    def tag(self, network: Network, jets: Jets, *, tracks: bool) -> tuple[dict[str, Array], Table | None]:
+        """The scores of the chosen jets and, if asked, what is predicted for their tracks."""
+        if tracks and not self.track_outputs:
+            raise HeprecoError("this model was trained without the origins and vertices of tracks")
+        inputs = jets.features(self.track_variables)
+
+        def with_switch(batch: dict[str, Array]) -> dict[str, Array]:
+            # The heads for tracks run on the jets listed in `detailed`, so with none they cost nothing.
+            return network(
+                batch | ({"detailed": np.arange(len(batch["objects"]) * tracks)} if self.track_outputs else {})
+            )
+
+        probabilities = np.empty((inputs.n_events, len(FLAVOURS)), np.float32)
+        origin, vertex = np.empty((2, inputs.n_rows * tracks), np.int16)
+        for batch, outputs in run_batches(with_switch, inputs):
+            probabilities[batch] = outputs["flavour"]
+            if tracks:
+                rows = rows_of(inputs, batch)[:, 1:]
+                origin[rows] = outputs["origin"][:, 1:].argmax(axis=-1)
+                vertex[rows] = connected_components(outputs["pairs"][:, 1:, 1:] >= 0.5)
+        pb, pc, pu = probabilities.T.astype(float)
+        scores = {
+            "pb": pb,
+            "pc": pc,
+            "pu": pu,
+            "db": discriminant(pb, pc, pu, self.fc),
+            "dc": discriminant(pc, pb, pu, self.fb),
+        }
+        if not tracks:
+            return scores, None
+        predicted = {"origin": origin, "vertex": vertex}
+        columns = {"index": jets.tracks["index"]} | {
+            name: predicted[name][jets.track_rows] for name in self.track_labels
+        }
+        return scores, Table(jets.tracks.offsets, columns)
+
+    @staticmethod
+    def aligned(jets: Jets, scores: dict[str, Array], tracks: Table | None) -> ak.Array:
+        records = ak.zip(scores | ({} if tracks is None else {"tracks": tracks.to_awkward()}), depth_limit=1)
+        index = ak.index.Index64(np.where(jets.chosen, np.cumsum(jets.chosen) - 1, -1))
+        return jets.every.ragged(ak.Array(ak.contents.IndexedOptionArray(index, records.layout)))
+
+
+CARD = FlavourCard

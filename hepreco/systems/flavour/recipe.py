@@ -1,0 +1,131 @@
+"""The recipe of the flavour taggers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hepreco.errors import HeprecoError
+from hepreco.physics.arrays import Array, flat
+from hepreco.physics.collections import require
+from hepreco.systems.flavour.card import (
+    FLAVOURS,
+    JET_FEATURES,
+    WORKING_POINTS,
+    FlavourCard,
+    Jets,
+    discriminant,
+    flavour_index,
+)
+from hepreco.systems.flavour.network.likelihood import Likelihood
+from hepreco.systems.flavour.network.tagger import Tagger, tagger_loss
+from hepreco.systems.flavour.tracks import ORIGINS, TRUTH, track_branches
+from hepreco.training.data import Dataset, Examples
+from hepreco.training.recipe import Recipe
+from hepreco.training.settings import FlavourTraining
+
+_MIRRORED = (("d0", "dphi", "qOverP"), ("z0SinTheta", "deta", "jet_eta"))  # in phi, and in eta
+_MAX_WEIGHT = 10
+_MAX_JETS_FOR_LIKELIHOOD = 2_000_000
+
+
+@dataclass(frozen=True)
+class FlavourRecipe(Recipe):
+    settings: FlavourTraining
+
+    @property
+    def branches(self) -> set[str]:
+        return track_branches(self.settings.track_variables) | {"Jet_hadronFlavour"}
+
+    @property
+    def track_outputs(self) -> bool:
+        return self.settings.track_outputs and self.settings.network.body not in ("deep-sets", "likelihood")
+
+    def examples(self, events: ak.Array, path: str) -> Examples:
+        settings = self.settings
+        jets = Jets.of(events, settings.selection, settings.track_cuts, settings.track_variables, truth=True)
+        features, tracks = jets.features(settings.track_variables), jets.tracks
+        labels: dict[str, Array] = {
+            "origin": np.full(features.n_rows, -1, np.int8),
+            "vertex": np.full(features.n_rows, -2, np.int32),
+        }
+        if self.track_outputs and not labels.keys() & tracks.columns.keys():
+            raise HeprecoError("the branches PFCands_origin and PFCands_vertex are missing; set 'track_outputs: false'")
+        if "origin" in tracks.columns and not np.isin(tracks["origin"], range(-1, len(ORIGINS))).all():
+            raise HeprecoError(f"PFCands_origin must be from 0 to {len(ORIGINS) - 1}, or -1 where it is not known")
+        for name in labels.keys() & tracks.columns.keys():
+            labels[name][jets.track_rows] = np.maximum(tracks[name], -1)
+        flavour = flavour_index(flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"]))[jets.chosen]
+        return Examples(features.with_columns(**labels), {"flavour": flavour}, jets.every.event[jets.chosen])
+
+    def balanced(self, data: Dataset) -> dict[str, Array]:
+        rows, targets = data.examples.objects, data.examples.targets
+        for index, name in enumerate(FLAVOURS):
+            if not np.any(targets["flavour"][data.training] == index):
+                raise HeprecoError(f"there are no {name} jets to train on")
+        pt, eta = (rows["objects"][rows.offsets[:-1], column] for column in (1, 2))
+        return {"weight": _balancing_weights(targets["flavour"], pt, eta)}
+
+    def network(self, data: Dataset) -> nn.Module:
+        if self.settings.network.body == "likelihood":
+            jets = data.training[:: 1 + len(data.training) // _MAX_JETS_FOR_LIKELIHOOD]
+            rows = data.examples.objects.of_events(jets)
+            return Likelihood(
+                rows["objects"], *(data.examples.targets[k][jets][rows.event] for k in ("flavour", "weight"))
+            )
+        sample = data.examples.sample(data.training, 20_000)["objects"]
+        return Tagger(self.settings.network, self.settings.track_variables, sample, track_outputs=self.track_outputs)
+
+    def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+        objects = batch["objects"]
+        for mirrored in _MIRRORED:
+            flips = np.isin((*JET_FEATURES, *self.settings.track_variables), mirrored) & (
+                rng.random((len(objects), 1, 1)) < 0.5
+            )
+            objects = objects * np.where(flips, -1, 1).astype(np.float32)
+        return batch | {"objects": objects}
+
+    def loss(self, network: Tagger, batch: dict[str, Tensor]) -> Tensor:
+        """Validation judges the flavour alone, which can already overfit while the heads for tracks still gain."""
+        logits = network.logits(batch["objects"])
+        return tagger_loss(logits if network.training else logits[:1], batch)
+
+    def inputs(self, objects: Array) -> dict[str, Array]:
+        return {"objects": objects} | ({"detailed": np.arange(len(objects))[::2].copy()} if self.track_outputs else {})
+
+    @torch.no_grad()
+    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> FlavourCard:
+        examples, settings = data.examples, self.settings
+        b_jets = data.validation[examples.targets["flavour"][data.validation] == FLAVOURS.index("b")]
+        if not len(b_jets):
+            raise HeprecoError("there are no b jets to validate on, and so no working points")
+        soft = b_jets[examples.objects["objects"][examples.objects.offsets[b_jets], 1] < 250]
+        batches = examples.batches(soft if len(soft) else b_jets, settings.batch_size, np.random.default_rng(0))
+        pb, pc, pu = (
+            torch.cat([network(torch.from_numpy(examples.batch(b)["objects"]))[0] for b in batches]).double().numpy().T
+        )
+        db = discriminant(pb, pc, pu, settings.fc)
+        return FlavourCard(
+            selection=settings.selection,
+            provenance=provenance,
+            track_cuts=settings.track_cuts,
+            track_variables=settings.track_variables,
+            fc=settings.fc,
+            fb=settings.fb,
+            working_points={percent: float(np.quantile(db, 1 - percent / 100)) for percent in WORKING_POINTS},
+            track_outputs=self.track_outputs,
+            track_labels=tuple(name for name in TRUTH if examples.objects[name].max() >= 0),
+        )
+
+
+def _balancing_weights(flavour: Array, pt: Array, eta: Array) -> Array:
+    """Equal shares of the flavours in each bin of pT and |eta|, so that the kinematics alone say nothing."""
+    pt_bin = np.floor(np.log(np.maximum(pt, 1)) / 0.2).astype(int)
+    _, cell = np.unique(pt_bin * 100 + (np.abs(eta) / 0.5).astype(int), return_inverse=True)
+    counts = np.zeros((cell.max() + 1, len(FLAVOURS)))
+    np.add.at(counts, (cell, flavour), 1)
+    weights: Array = np.minimum(counts.mean(axis=1)[cell] / counts[cell, flavour], _MAX_WEIGHT)
+    return np.asarray(weights / weights.mean(), np.float32)

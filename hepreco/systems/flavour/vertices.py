@@ -1,0 +1,72 @@
+"""Vertices from pairs of tracks, and how they compare with the true ones."""
+
+import numpy as np
+
+from hepreco.physics.arrays import Array, kernel
+from hepreco.physics.table import Table
+from hepreco.systems.flavour.tracks import HEAVY_FLAVOUR
+
+MIN_SHARE = 0.65
+MIN_PURITY = 0.5
+TALLIES = ("true", "found", "predicted", "genuine")
+
+
+@kernel
+def connected_components(linked: Array) -> Array:
+    """(jets, tracks, tracks) flags to each track's vertex, numbered from 0 within its jet."""
+    n_jets, n_tracks, _ = linked.shape
+    vertex = np.full((n_jets, n_tracks), -1)
+    waiting = np.empty(n_tracks, np.int64)
+    for jet in range(n_jets):
+        n_vertices = 0
+        for first in range(n_tracks):
+            if vertex[jet, first] >= 0:
+                continue
+            vertex[jet, first], waiting[0], n_waiting = n_vertices, first, 1
+            while n_waiting:
+                n_waiting -= 1
+                track = waiting[n_waiting]
+                for other in range(n_tracks):
+                    if vertex[jet, other] < 0 and linked[jet, track, other]:
+                        vertex[jet, other], waiting[n_waiting] = n_vertices, other
+                        n_waiting += 1
+            n_vertices += 1
+    return vertex
+
+
+def tally_vertices(true: Table, predicted: Table, *, inclusive: bool) -> Array:
+    """For each jet, the `TALLIES` of its heavy-flavour vertices. Both tables have `origin` and `vertex`.
+
+    A vertex has two tracks or more, most of them from heavy flavour. Inclusively, all of a jet's heavy-flavour
+    groups of tracks, single tracks too, are first merged into one.
+    """
+    labels = [_heavy_flavour_vertices(tracks, inclusive) for tracks in (true, predicted)]
+    return _tally(true.offsets, *labels)
+
+
+def _heavy_flavour_vertices(tracks: Table, inclusive: bool) -> Array:
+    """A number for each track's vertex, or -1 if it is in none of heavy flavour."""
+    vertex = tracks["vertex"].astype(np.int64)
+    _, group = np.unique((tracks.event << 32) + vertex, return_inverse=True)
+    heavy = (np.bincount(group, np.isin(tracks["origin"], HEAVY_FLAVOUR)) > np.bincount(group) / 2)[group] & (
+        vertex >= 0
+    )
+    group = tracks.event if inclusive else group
+    return np.where(heavy & (np.bincount(group, heavy)[group] >= 2), group, -1)
+
+
+@kernel
+def _tally(offsets: Array, all_true: Array, all_predicted: Array) -> Array:
+    tallies = np.zeros((len(offsets) - 1, 4))
+    for jet in range(len(offsets) - 1):
+        true, predicted = all_true[offsets[jet] : offsets[jet + 1]], all_predicted[offsets[jet] : offsets[jet + 1]]
+        real, made = np.unique(true[true >= 0]), np.unique(predicted[predicted >= 0])
+        matches = np.zeros((len(real), len(made)))
+        for i, a in enumerate(real):
+            for j, b in enumerate(made):
+                shared = np.sum((true == a) & (predicted == b))
+                matches[i, j] = shared >= MIN_SHARE * np.sum(true == a) and shared >= MIN_PURITY * np.sum(
+                    predicted == b
+                )
+        tallies[jet] = len(real), np.sum(matches.sum(axis=1) > 0), len(made), np.sum(matches.sum(axis=0) > 0)
+    return tallies

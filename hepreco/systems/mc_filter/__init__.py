@@ -1,0 +1,1 @@
+"""The Monte Carlo filter, which picks the generated events that are worth simulating."""

@@ -1,0 +1,171 @@
+"""The recipe of the generator-level filter, and the boosted trees that reweight after a cut on it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import torch
+from scipy.special import expit, logit
+from sklearn.ensemble import GradientBoostingClassifier
+from torch import Tensor, nn
+
+from hepreco.errors import HeprecoError
+from hepreco.physics.arrays import Array, flat
+from hepreco.systems.boosted_trees import BoostedTrees
+from hepreco.systems.mc_filter import card as task
+from hepreco.systems.mc_filter.network import TreeNetwork
+from hepreco.training.data import Dataset, Examples
+from hepreco.training.recipe import Recipe
+from hepreco.training.settings import FilterTraining
+
+_MIN_FOR_REWEIGHTING = 200  # validation events that pass
+
+
+@dataclass(frozen=True)
+class FilterRecipe(Recipe):
+    settings: FilterTraining
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.settings.reweight | self.settings.spectators
+
+    @property
+    def formulas(self) -> list[str]:
+        return [self.settings.label, self.settings.probability or "0", *self.variables.values()]
+
+    @property
+    def branches(self) -> set[str]:
+        settings = self.settings
+        return task.branches_for(settings.collection, settings.vertices, self.formulas, settings.selection)
+
+    def examples(self, events: ak.Array, path: str) -> Examples:
+        settings = self.settings
+        trees = task.features(events, settings.collection, settings.vertices)
+        scope = task.scope_for(events, settings.selection, self.formulas)
+        # In a sample that was filtered itself, each event stands for those that were dropped.
+        weight = flat(events["filterWeight"]) if "filterWeight" in events.fields else np.ones(len(events), np.float32)
+        targets = {
+            "passes": scope.per_event(settings.label),
+            "weight": weight,
+            "values": task.values_of(scope, self.variables.values()),
+        }
+        target = task.values_of(scope, [settings.probability])[:, 0] if settings.probability else targets["passes"]
+        if np.any((target < 0) | (target > 1)):
+            raise HeprecoError(f"the probability '{settings.probability}' must be from 0 to 1")
+        targets["target"] = target.astype(np.float32)
+        usable = np.flatnonzero(trees.counts)
+        return Examples(trees.of_events(usable), {name: column[usable] for name, column in targets.items()}, usable)
+
+    def balanced(self, data: Dataset) -> dict[str, Array]:
+        targets = data.examples.targets
+        for name, side in (("training", data.training), ("validation", data.validation)):
+            if (passing := targets["passes"][side].sum()) in (0, len(side)):
+                share = "all" if passing else "none"
+                raise HeprecoError(
+                    f"'{self.settings.label}' holds for {share} of the {len(side)} {name} events: nothing to learn"
+                )
+        if self.settings.reweight and targets["passes"][data.validation].sum() < _MIN_FOR_REWEIGHTING:
+            raise HeprecoError(
+                f"reweighting needs {_MIN_FOR_REWEIGHTING} validation events that pass; give more events"
+            )
+        weight = targets["weight"] / targets["weight"].mean()
+        rate = np.average(targets["passes"][data.training], weights=weight[data.training])
+        return {"weight": weight, "rate": np.full(len(data.examples), rate, np.float32)}
+
+    def network(self, data: Dataset) -> nn.Module:
+        sample = data.examples.sample(data.training, 5000)["objects"]
+        return TreeNetwork(self.settings.network, sample, float(data.examples.targets["rate"][0]))
+
+    def loss(self, network: TreeNetwork, batch: dict[str, Tensor]) -> Tensor:
+        logits, passes, weight = network.logit(batch["objects"])[:, 0], batch["target"], batch["weight"]
+        if self.settings.loss == "cross-entropy":
+            return nn.functional.binary_cross_entropy_with_logits(logits, passes, weight)
+        costs, floor = self.settings.costs, self.settings.floor
+        keep = floor + (1 - floor) * logits.sigmoid()
+        means = torch.stack([(weight * keep).mean(), (weight * passes / keep / batch["rate"]).mean()])
+        # The speedup is a ratio of means over all events, but a batch has one multiplicity. So this is the tangent
+        # of -log(speedup) at the running means.
+        if network.training:
+            network.running.lerp_(means.detach(), 0.02 * len(keep) / self.settings.batch_size)
+        kept, inverse = network.running.clone()
+        time = costs.generation + costs.network + costs.simulation * kept
+        change = costs.simulation * (means[0] - kept) / time + (means[1] - inverse) / inverse
+        loss: Tensor = change - torch.log(costs.speedup(kept, 1 / inverse))
+        return loss
+
+    @torch.no_grad()
+    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> task.FilterCard:
+        """Tuned on the validation events, on which the network scores as it will on new ones."""
+        settings, examples = self.settings, data.examples
+        batches = examples.batches(data.validation, settings.batch_size, np.random.default_rng(0))
+        score = np.concatenate([network(torch.from_numpy(examples.batch(b)["objects"]))[:, 0] for b in batches]).astype(
+            float
+        )
+        passes, weight, values = (
+            examples.targets[name][np.concatenate(batches)] for name in ("passes", "weight", "values")
+        )
+        centres = np.linspace(-16, 8, 121)
+        bins = np.digitize(logit(np.clip(score, 1e-9, 1 - 1e-9)), (centres[1:] + centres[:-1]) / 2)
+        total, passing = (np.bincount(bins, w, len(centres)).tolist() for w in (weight, weight * passes))
+        spectrum = task.ScoreSpectrum(score=expit(centres).tolist(), weight=total, passing_weight=passing)
+        return task.FilterCard(
+            selection=settings.selection,
+            provenance=provenance,
+            collection=settings.collection,
+            vertices=settings.vertices,
+            label=settings.label,
+            variables={
+                name: task.Variable(value=formula, range=_range(column), reweighted=name in settings.reweight)
+                for (name, formula), column in zip(self.variables.items(), values[passes].T, strict=True)
+            },
+            costs=settings.costs,
+            floor=settings.floor,
+            spectrum=spectrum if settings.loss == "cross-entropy" else None,
+            reweighting=self._reweighting(score, passes, weight, values) if settings.reweight else None,
+        )
+
+    def _reweighting(self, score: Array, passes: Array, weight: Array, values: Array) -> task.Reweighting:
+        threshold = self.settings.threshold
+        if threshold is None:  # the cut that would be fastest if the weights came out equal
+            order = np.argsort(-score)
+            kept, passing = (np.cumsum(w[order]) / w.sum() for w in (weight, weight * passes))
+            threshold = float(score[order][np.argmax(self.settings.costs.speedup(kept, passing))])
+        is_kept = score[passes] >= threshold
+        if is_kept.all() or not is_kept.any():
+            raise HeprecoError(f"the threshold {threshold:.3g} keeps all or none of the events that pass; set another")
+        classifier = GradientBoostingClassifier(
+            n_estimators=150, learning_rate=0.06, min_samples_leaf=40, random_state=self.settings.seed
+        )
+        classifier.fit(values[passes, : len(self.settings.reweight)], is_kept, weight[passes])
+        return task.Reweighting(threshold=threshold, trees=as_lists(classifier))
+
+
+def as_lists(classifier: GradientBoostingClassifier) -> BoostedTrees:
+    trees = [estimator.tree_ for estimator in classifier.estimators_[:, 0]]
+    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+
+    def children(side: str) -> list[int]:
+        return [
+            int(root + child) if child >= 0 else -1
+            for root, tree in zip(roots, trees, strict=True)
+            for child in getattr(tree, side)
+        ]
+
+    return BoostedTrees(
+        base=float(logit(classifier.init_.class_prior_[1])),
+        roots=roots.tolist(),
+        variable=np.concatenate([tree.feature for tree in trees]).tolist(),
+        threshold=np.concatenate([tree.threshold for tree in trees]).tolist(),
+        left=children("children_left"),
+        right=children("children_right"),
+        value=(classifier.learning_rate * np.concatenate([tree.value[:, 0, 0] for tree in trees])).tolist(),
+    )
+
+
+def _range(values: Array) -> tuple[float, float]:
+    """For histograms of 20 bins. Counts get whole bins."""
+    low, high = map(float, np.quantile(values, [0.002, 0.998], method="nearest"))
+    if np.array_equal(values, np.rint(values)):
+        return low - 0.5, low - 0.5 + 20 * float(np.ceil((high - low + 1) / 20))
+    return low, high if high > low else low + 1

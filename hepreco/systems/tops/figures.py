@@ -1,0 +1,208 @@
+"""Predicted against true tops."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from hepreco.paths import slug
+from hepreco.report import canvas
+from hepreco.report.distribution import Distribution, Histogram, Measured, sums_of
+from hepreco.report.stored import Results
+from hepreco.systems.tops.detail_figures import detail_figures
+from hepreco.systems.tops.resolution import (
+    CATEGORIES,
+    FROM_JETS,
+    QUANTITIES,
+    TRIPLETS,
+    distribution_of,
+    methods_of,
+    resolution,
+)
+
+_SYMBOLS = {"pt": r"p_\mathrm{T}", "rapidity": "y", "phi": r"\phi", "pair_mass": "m", "pair_pt": r"p_\mathrm{T}"}
+_UNITS = {"pt": " [GeV]", "rapidity": "", "phi": " [rad]", "pair_mass": " [GeV]", "pair_pt": " [GeV]"}
+# Legend entry, whether of the truth triplets, kinds of top, marker and line.
+_CURVES = (
+    ("Reconstructable", False, [0], "o", "-"),
+    ("Other hadronic", False, [1], "s", "--"),
+    ("Leptonic", False, [2], "^", "-."),
+    ("Truth triplets", True, [0], "D", ":"),
+)
+
+
+def top_plots(results: Results) -> Iterator[canvas.Plot]:
+    for group, histograms in results.evaluations("tops").items():
+        models = [method for method in methods_of(histograms) if method not in FROM_JETS]
+        for method in models or ([] if results.provenance["models"] else [TRIPLETS]):
+            if not distribution_of(histograms[f"{method}/pt/error"], CATEGORIES["all"]).is_measurable:
+                continue
+            stem, section = f"tops_{slug(group)}_{method}", f"Tops: {method} on {group}"
+            for name, caption, draw, source in (
+                ("distribution", "predicted and true distributions", _distribution, "response"),
+                ("response", "predicted against true", _response, "response"),
+                ("residual", "residuals", _residual, "residual"),
+                ("resolution", "resolution against true pT", _resolution, "error_by_pt"),
+                ("bias", "bias against true pT", _bias, "residual_by_pt"),
+            ):
+                for quantity in _SYMBOLS:
+                    if (
+                        found := histograms.get(f"{method}/{quantity}/{source}")
+                    ) is not None and found.values().sum() > 0:
+                        figure = draw(_Subject(results, group, method, quantity, histograms))
+                        yield canvas.Plot(f"{stem}_{name}_{quantity}", section, f"{quantity}: {caption}", figure)
+            for name, caption, figure in detail_figures(results, group, method, histograms):
+                yield canvas.Plot(f"{stem}_{name}", section, caption, figure)
+
+
+@dataclass(frozen=True)
+class _Subject:
+    results: Results
+    group: str
+    method: str
+    quantity: str
+    histograms: dict[str, Histogram]
+
+    @property
+    def symbol(self) -> str:
+        return _SYMBOLS[self.quantity]
+
+    @property
+    def axis_label(self) -> str:
+        return f"${self.symbol}${_UNITS[self.quantity]}"
+
+    @property
+    def noun(self) -> str:
+        return "top" if self.quantity in QUANTITIES else "top pair"
+
+    @property
+    def remark(self) -> str:
+        return "Truth triplets" if self.method == TRIPLETS else f"Model: {self.method}"
+
+    def histogram(self, name: str, *, triplets: bool = False) -> Histogram:
+        return self.histograms[f"{TRIPLETS if triplets else self.method}/{self.quantity}/{name}"]
+
+    def curves(self, name: str) -> Iterator[tuple[str, Histogram, list[int], str, dict[str, Any]]]:
+        for (label, triplets, kinds, marker, line), colour in zip(_CURVES, (*canvas.COLOURS[:3], "black"), strict=True):
+            if triplets or self.method != TRIPLETS:
+                yield (
+                    label,
+                    self.histogram(name, triplets=triplets),
+                    kinds,
+                    marker,
+                    {"color": colour, "linestyle": line},
+                )
+
+    def finish(self, axes: Axes, entries: list[tuple[Any, str]]) -> None:
+        canvas.finish_simulation(axes, self.results, self.group, [self.remark], entries)
+
+
+def _distribution(subject: _Subject) -> Figure:
+    figure, main, ratio = canvas.frame_with_ratio()
+    response = subject.histogram("response")
+    edges = response.axes["true"].edges
+    sumw, sumw2 = (sums.sum(axis=0) for sums in sums_of(response))
+    sumw, sumw2 = sumw / sumw.sum(), sumw2 / sumw.sum() ** 2
+    true, predicted = (sumw.sum(axis=axis)[1:-1] for axis in (1, 0))
+    true_variance, predicted_variance = (sumw2.sum(axis=axis)[1:-1] for axis in (1, 0))
+    entries = [
+        (canvas.steps(main, edges, true, np.sqrt(true_variance), color="black", linestyle="--"), "True"),
+        (canvas.steps(main, edges, predicted, np.sqrt(predicted_variance), color=canvas.COLOURS[0]), "Predicted"),
+    ]
+    # Both spectra are of the same tops, so those that stay in their bin add nothing to the ratio's error.
+    denominator = np.where(true > 0, true, np.nan)
+    value = predicted / denominator
+    variance = predicted_variance + value**2 * true_variance - 2 * value * np.diag(sumw2)[1:-1]
+    error = np.sqrt(np.maximum(variance, 0)) / denominator
+    ratio.errorbar(response.axes["true"].centers, value, error, fmt="o", markersize=4.5, color=canvas.COLOURS[0])
+    ratio.set(
+        xlabel=f"{subject.noun.capitalize()} {subject.axis_label}",
+        ylabel="Pred. / true",
+        ylim=(0, 2),
+        yticks=(0.5, 1, 1.5),
+        xlim=edges[[0, -1]],
+    )
+    main.set_ylabel(canvas.per_bin(f"Fraction of {subject.noun}s", edges, subject.axis_label))
+    subject.finish(main, entries)
+    return figure
+
+
+def _response(subject: _Subject) -> Figure:
+    figure, axes = canvas.frame(right=0.94)
+    response = subject.histogram("response")
+    edges = response.axes["true"].edges
+    sumw = response.values(flow=True).sum(axis=0)
+    columns = sumw.sum(axis=1, keepdims=True)
+    shares = (100 * sumw / np.where(columns > 0, columns, np.inf))[1:-1, 1:-1]
+    mesh = axes.pcolormesh(
+        edges, edges, np.ma.masked_less_equal(shares.T, 0), cmap="Blues", norm=LogNorm(0.3, 100), rasterized=True
+    )
+    figure.colorbar(mesh, ax=axes, pad=0.03, extend="min", format="%g").set_label("Share of each true bin [%]")
+    axes.plot(edges[[0, -1]], edges[[0, -1]], color="black", linewidth=0.8, linestyle="--")
+    axes.set(
+        xlabel=f"True {subject.noun} {subject.axis_label}", ylabel=f"Predicted {subject.noun} {subject.axis_label}"
+    )
+    title = ", ".join([*canvas.process_label(subject.results, subject.group), subject.remark])
+    axes.text(0.05, 0.95, title, transform=axes.transAxes, va="top", size=13.5, bbox={"color": "white", "alpha": 0.7})
+    canvas.heading(axes, subject.results, with_data=False, with_luminosity=False)
+    return figure
+
+
+def _residual(subject: _Subject) -> Figure:
+    figure, axes = canvas.frame()
+    step = 0.04 if distribution_of(subject.histogram("residual"), CATEGORIES["all"]).effective_entries > 3000 else 0.1
+    edges = np.arange(-1 - step / 2, 1 + step, step)  # with a bin centred on zero
+    entries = []
+    for label, histogram, kinds, _, style in subject.curves("residual"):
+        if (residuals := distribution_of(histogram, kinds)).is_measurable:
+            entries.append((canvas.steps(axes, edges, *residuals.shares(edges), **style), label))
+    predicted, true = (rf"{subject.symbol}^\mathrm{{{name}}}" for name in ("pred", "true"))
+    label = (
+        f"${predicted} / {true} - 1$"
+        if subject.quantity == "pt"
+        else f"${predicted} - {true}${_UNITS[subject.quantity]}"
+    )
+    axes.set(
+        xlabel=label,
+        ylabel=canvas.per_bin("Fraction of tops", edges, label),
+        xlim=(-1, 1),
+        xticks=np.linspace(-1, 1, 5),
+    )
+    axes.tick_params(axis="x", pad=9)
+    subject.finish(axes, entries)
+    return figure
+
+
+def _against_true_pt(
+    subject: _Subject, name: str, measure: Callable[[Distribution], Measured]
+) -> tuple[Figure, Axes, list[tuple[Any, str]]]:
+    figure, axes = canvas.frame()
+    pt = subject.histogram(name).axes["true_pt"]
+    entries = []
+    for label, histogram, kinds, marker, style in subject.curves(name):
+        distributions = [distribution_of(histogram, kinds, index) for index in range(pt.size)]
+        points = [measure(found) if found.is_measurable else None for found in distributions]
+        if any(points):
+            entries.append((canvas.binned_points(axes, pt.edges, points, style | {"marker": marker}, 100), label))
+    axes.set(xlabel=r"True top $p_\mathrm{T}$ [GeV]", xlim=pt.edges[[0, -1]])
+    return figure, axes, entries
+
+
+def _resolution(subject: _Subject) -> Figure:
+    figure, axes, entries = _against_true_pt(subject, "error_by_pt", resolution)
+    axes.set(ylabel=rf"Median $|\Delta {subject.symbol}|\,/\,|{subject.symbol}^\mathrm{{true}}|$ [%]", yscale="log")
+    canvas.plain_log_ticks(axes.yaxis)
+    subject.finish(axes, entries)
+    return figure
+
+
+def _bias(subject: _Subject) -> Figure:
+    figure, axes, entries = _against_true_pt(subject, "residual_by_pt", Distribution.median)
+    axes.axhline(0, color="black", linewidth=0.8, linestyle="--")
+    axes.set_ylabel(r"Median $p_\mathrm{T}^\mathrm{pred} / p_\mathrm{T}^\mathrm{true} - 1$ [%]")
+    subject.finish(axes, entries)
+    return figure

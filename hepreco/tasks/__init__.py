@@ -1,1 +1,0 @@
-"""For each system: its features, its training targets, and the decoding of its outputs."""
