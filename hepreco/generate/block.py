@@ -5,12 +5,12 @@ from typing import Self
 
 import awkward as ak
 import numpy as np
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from hepreco.errors import naming
 from hepreco.generate import hard_process, pythia, upsilon
 from hepreco.generate.colour import with_colour_flow
-from hepreco.generate.detector import Detector, simulate, without_detector
+from hepreco.generate.detector import Detector, simulate, varied, without_detector
 from hepreco.generate.particle_level import particle_level
 from hepreco.generate.record import particles_at
 from hepreco.generate.tag_skim import Skim, apply_skim
@@ -29,9 +29,15 @@ class Generation(Settings):
     """Centre-of-mass energy in GeV. An LHE file brings its own."""
     mediator_mass: PositiveFloat = 100
     """Of ttDM's invisible scalar, in GeV."""
+    resonance_mass: float = Field(2500, ge=400)
+    """Of tt-resonance, in GeV. Its width is 1% of that."""
+    spin_correlations: bool = True
+    """Between the two tops of tt, tt-dilepton, tt-heavy and tt-resonance."""
     pythia: tuple[str, ...] = ()
     """Further Pythia commands, applied last."""
     detector: Detector | None = Detector()
+    vary_detector: bool = False
+    """Draw each block's detector anew around `detector`, to train a model that suits many."""
     tracks: bool = False
     tracker: Tracker = Tracker()
     hard_process: bool = False
@@ -97,12 +103,20 @@ def _collider_block(order: Order, rng: np.random.Generator) -> Block:
     process, extra = pythia.PROCESSES.get(order.process, ()), (f"Beams:eCM = {settings.energy}", *settings.pythia)
     if order.process == "ttDM":
         extra = (f"{pythia.MEDIATOR}:m0 = {settings.mediator_mass}", *extra)
+    if order.process == "tt-resonance":
+        mass = settings.resonance_mass
+        extra = (f"32:m0 = {mass}", f"32:mWidth = {mass / 100}", f"PhaseSpace:mHatMin = {0.9 * mass}", *extra)
+    spins = settings.spin_correlations and order.process in pythia.TOP_PAIRS
     lhe = order.lhe and with_colour_flow(order.lhe, np.random.default_rng([order.seed, order.block, 1]))
     if not (settings.hard_process or order.filter):
-        made = pythia.make((*process, *extra), order.n_events, _seed(rng), lhe, vertices=settings.tracks)
+        made = pythia.make(
+            (*process, *extra), order.n_events, _seed(rng), lhe, vertices=settings.tracks, correlate_spins=spins
+        )
         return _block(order, _detected(made.record, settings, rng), made, np.arange(len(made.weight)), None)
 
-    made = pythia.make((*process, *extra, *hard_process.STOP_EARLY), order.n_events, _seed(rng), lhe)
+    made = pythia.make(
+        (*process, *extra, *hard_process.STOP_EARLY), order.n_events, _seed(rng), lhe, correlate_spins=spins
+    )
     hard = hard_process.hard_rows(made.record)
     particles = hard_process.as_particles(hard)
     kept, boost = _filtered(order, "HardPart", particles, rng)
@@ -126,6 +140,8 @@ def _filtered(order: Order, name: str, particles: Table, rng: np.random.Generato
 
 def _detected(record: Table, settings: Generation, rng: np.random.Generator) -> Branches:
     truth, detector = particle_level(record), settings.detector
+    if detector is not None and settings.vary_detector:
+        detector = varied(detector, rng)
     seen, pileup = (without_detector(truth, rng), np.zeros(0)) if detector is None else simulate(truth, detector, rng)
     collections = {
         name: table if name == "GenPart" else table.sorted_by_pt() for name, table in seen.collections.items()

@@ -14,6 +14,25 @@ from hepreco.settings import Settings
 Probability = Annotated[float, Field(ge=0, le=1)]
 TRACKER_ETA = 2.5
 TAGGED, UNTAGGED = 0.99, 0.01
+WORKING_POINTS = (0.71, 0.2783, 0.049)  # DeepJet's tight, medium and loose cuts of 2018
+# The odds of passing the tight and the loose cut, over those of passing the medium one: for b, c and other jets.
+TIGHT_ODDS, LOOSE_ODDS = (0.42, 0.16, 0.1), (2.9, 4.3, 9.0)
+# What `varied` multiplies each setting by: a number that is uniform in this range.
+VARIATIONS = {
+    "pileup_jets": (0.3, 1.7),
+    "jet_scale": (0.96, 1.04),
+    "jet_offset": (-0.5, 2.5),
+    "jet_noise": (0.7, 1.3),
+    "jet_stochastic": (0.7, 1.3),
+    "jet_constant": (0.6, 1.4),
+    "unclustered_resolution": (0.6, 1.35),
+    "electron_efficiency": (0.85, 1.1),
+    "muon_efficiency": (0.88, 1.03),
+    "fake_rate": (0, 2),
+    "b_efficiency": (0.85, 1.1),
+    "c_mistag": (0.6, 1.4),
+    "light_mistag": (0.2, 1.8),
+}
 
 
 class Detector(Settings):
@@ -39,6 +58,19 @@ class Detector(Settings):
     b_efficiency: Probability = 0.80
     c_mistag: Probability = 0.16
     light_mistag: Probability = 0.015
+    """These three are at the medium working point."""
+    continuous_btag: bool = True
+    """Otherwise the tag is a yes or a no, stored as 0.99 or 0.01."""
+
+
+def varied(detector: Detector, rng: np.random.Generator) -> Detector:
+    """Another detector near this one. One in six has no pile-up, and one in three only a yes-or-no b-tag."""
+    drawn = {name: getattr(detector, name) * rng.uniform(*factors) for name, factors in VARIATIONS.items()}
+    drawn |= {name: min(value, 1) for name, value in drawn.items() if name.endswith(("efficiency", "mistag", "rate"))}
+    pileup = 0 if rng.random() < 1 / 6 else rng.uniform(0.6, 1.6)
+    drawn["pileup"] = tuple(pileup * collisions for collisions in detector.pileup)
+    drawn["continuous_btag"] = detector.continuous_btag and rng.random() >= 1 / 3
+    return detector.model_copy(update=drawn)
 
 
 def without_detector(truth: Collisions, rng: np.random.Generator) -> Collisions:
@@ -65,7 +97,8 @@ def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) ->
     jets = jets.where(jets["pt"] >= STORED_MIN_PT)
     turn_on = (1 - 0.6 * np.exp(-jets["pt"] / 20)) * (1 - 0.025 * jets["eta"] ** 2)
     rate = _by_flavour(jets, detector.b_efficiency * turn_on, detector.c_mistag, detector.light_mistag)
-    collections = {"Jet": _tag(jets, rate * (np.abs(jets["eta"]) <= TRACKER_ETA), rng)}
+    tag = _score if detector.continuous_btag else _tag
+    collections = {"Jet": tag(jets, rate * (np.abs(jets["eta"]) <= TRACKER_ETA), rng)}
     for name, efficiency, resolution in (
         ("Electron", detector.electron_efficiency, 0.025),
         ("Muon", detector.muon_efficiency, 0.015),
@@ -83,6 +116,20 @@ def _by_flavour(jets: Table, b: Array | float, c: float, light: float) -> Array:
 
 def _tag(jets: Table, rate: Array, rng: np.random.Generator) -> Table:
     return jets.with_columns(btagDeepFlavB=np.where(rng.random(jets.n_rows) < rate, TAGGED, UNTAGGED))
+
+
+def _score(jets: Table, rate: Array, rng: np.random.Generator) -> Table:
+    """A score that passes the medium cut with probability `rate`, and is uniform between neighbouring cuts."""
+    tight, loose = (
+        odds * rate / (1 - rate + odds * rate)
+        for odds in (_by_flavour(jets, *TIGHT_ODDS), _by_flavour(jets, *LOOSE_ODDS))
+    )
+    cuts = np.array([1, *WORKING_POINTS, 0])
+    passing = np.stack([np.zeros_like(rate), tight, rate, loose, np.ones_like(rate)])
+    rank = rng.random(jets.n_rows)
+    interval, rows = (passing <= rank).sum(axis=0) - 1, np.arange(jets.n_rows)
+    low, high = passing[interval, rows], passing[interval + 1, rows]
+    return jets.with_columns(btagDeepFlavB=cuts[interval] + np.diff(cuts)[interval] * (rank - low) / (high - low))
 
 
 def _prompt_fraction(truth: Collisions) -> Array:

@@ -11,6 +11,7 @@ import pythia8mc
 
 from hepreco.errors import HeprecoError
 from hepreco.generate.record import flatten_record
+from hepreco.generate.spin import CorrelatedDecays
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.table import Table
 
@@ -23,10 +24,24 @@ COMMON = (
 )
 _TTBAR = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")
 _DILEPTON = ("24:onMode = off", "24:onIfAny = 11 13")
-MEDIATOR = 35
-PROCESSES = {
+MEDIATOR, Z_PRIME = 35, 32
+_Z_PRIME = ("NewGaugeBoson:ffbar2gmZZprime = on", "Zprime:gmZmode = 3", "32:doForceWidth = on", "32:onMode = off")
+# With vector couplings alone, its tops have the angles and spins of the Standard Model's quark annihilation.
+_Z_PRIME_TO_TOPS = (*_Z_PRIME, "32:onIfAny = 6", "Zprime:vd = 1", "Zprime:vu = 1", "Zprime:ad = 0", "Zprime:au = 0")
+TOP_PAIRS = {
     "tt": _TTBAR,
     "tt-dilepton": (*_TTBAR, *_DILEPTON),
+    # The low side of a wide, heavy resonance rises about as the parton luminosity falls.
+    "tt-heavy": (
+        *_Z_PRIME_TO_TOPS,
+        "32:m0 = 4200",
+        "32:mWidth = 1000",
+        "PhaseSpace:mHatMin = 1500",
+        "PhaseSpace:mHatMax = 4000",
+    ),
+    "tt-resonance": _Z_PRIME_TO_TOPS,
+}
+PROCESSES = TOP_PAIRS | {
     # A second Higgs scalar that couples to tops as the first does, made narrow, stable and invisible.
     "ttDM": (
         "Higgs:useBSM = on",
@@ -37,16 +52,7 @@ PROCESSES = {
     ),
     "ttH": ("HiggsSM:gg2Httbar = on", "HiggsSM:qqbar2Httbar = on", "25:onMode = off", "25:onIfMatch = 22 22"),
     # Far wider than any real Z', to give b, c and light jets from 250 GeV to several TeV.
-    "zprime": (
-        "NewGaugeBoson:ffbar2gmZZprime = on",
-        "Zprime:gmZmode = 3",
-        "32:m0 = 4000",
-        "32:mWidth = 2000",
-        "32:doForceWidth = on",
-        "32:onMode = off",
-        "32:onIfAny = 1 4 5",
-        "PhaseSpace:mHatMin = 600",
-    ),
+    "zprime": (*_Z_PRIME, "32:m0 = 4000", "32:mWidth = 2000", "32:onIfAny = 1 4 5", "PhaseSpace:mHatMin = 600"),
     "multijet": ("HardQCD:all = on", "PhaseSpace:pTHatMin = 50"),
 }
 MAX_SEED = 900_000_000
@@ -65,8 +71,10 @@ class Made:
     """In pb, with the branching fractions of forced decays."""
 
 
-def start(commands: Sequence[str], seed: int) -> pythia8mc.Pythia:
+def start(commands: Sequence[str], seed: int, hook: pythia8mc.UserHooks | None = None) -> pythia8mc.Pythia:
     pythia = pythia8mc.Pythia("", False)
+    if hook is not None:
+        pythia.setUserHooksPtr(hook)
     for command in (*COMMON, *commands, f"Random:seed = {seed}"):
         if not pythia.readString(command, False):
             raise HeprecoError(f"Pythia does not know the setting '{command}'")
@@ -75,13 +83,22 @@ def start(commands: Sequence[str], seed: int) -> pythia8mc.Pythia:
     return pythia
 
 
-def make(commands: Sequence[str], n_events: int, seed: int, lhe: bytes | None, *, vertices: bool = False) -> Made:
+def make(
+    commands: Sequence[str],
+    n_events: int,
+    seed: int,
+    lhe: bytes | None,
+    *,
+    vertices: bool = False,
+    correlate_spins: bool = False,
+) -> Made:
     """Pythia's rare failures are made up for, except from an LHE document, which has no events to spare."""
     with tempfile.TemporaryDirectory() as folder:
         if lhe is not None:
             Path(folder, "events.lhe").write_bytes(lhe)
             commands = ("Beams:frameType = 4", f"Beams:LHEF = {folder}/events.lhe", *commands)
-        pythia = start(commands, seed)
+        hook = CorrelatedDecays(seed) if correlate_spins else None
+        pythia = start(commands, seed, hook)
         batch = pythia.nextBatch(n_events, 2.0 if lhe is None else "none")
     number = np.flatnonzero(~flat(ak.is_none(batch)))
     batch = ak.drop_none(batch, axis=0)
