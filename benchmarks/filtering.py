@@ -16,8 +16,6 @@ import hepreco
 from hepreco.systems.mc_filter.card import scope_for, values_of
 from hepreco.systems.mc_filter.filtering import FINE_BINS, ks_test
 from hepreco.systems.mc_filter.sampling import best_scale, keep_probability
-from hepreco.training.job import train
-from hepreco.training.settings import load_training
 
 SETTINGS = Path(__file__).parents[1] / "processors/training/filter-upsilon4s.yaml"
 REPEATS = 400
@@ -35,7 +33,7 @@ def trained(folder, name, **overrides):
     path = folder / f"filter_{name}.onnx"
     overrides |= {"reweight": {}, "probability": None, "epochs": 2, "learning_rate": 0.003}
     if not path.exists():
-        train([folder / "upsilon_scan.root"], path, load_training(SETTINGS, overrides), log=lambda _: None)
+        hepreco.train(folder / "upsilon_scan.root", path, SETTINGS, **overrides)
     return hepreco.Model.load(path)
 
 

@@ -13,10 +13,9 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 import hepreco
+from hepreco.learning import load_recipe
 from hepreco.report.summary import summarise
 from hepreco.report.tables import tables_of
-from hepreco.training.job import train
-from hepreco.training.settings import load_training
 
 SETTINGS = Path(__file__).parents[1] / "processors/training/one_jet_per_entry.yaml"
 TAGGERS = {
@@ -27,9 +26,10 @@ TAGGERS = {
 
 
 def main(data, folder):
+    settings = load_recipe(SETTINGS).settings
     for name, overrides in TAGGERS.items():
-        start, settings = time.process_time(), load_training(SETTINGS, overrides)
-        train([data / "tracks_train.root"], folder / f"{name}.onnx", settings, log=lambda _: None)
+        start = time.process_time()
+        hepreco.train(data / "tracks_train.root", folder / f"{name}.onnx", SETTINGS, **overrides)
         print(f"{name}: {time.process_time() - start:.0f} s")
     analysis = hepreco.Analysis(
         datasets={"jets": {"files": str(data / "tracks_validation.root"), "data": False}},

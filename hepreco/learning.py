@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hepreco.errors import require_extra
+from hepreco.errors import HeprecoError, require_extra
 from hepreco.model import Model
 from hepreco.paths import Files, as_names
 from hepreco.physics.arrays import Array
 from hepreco.physics.variations import Variation
+from hepreco.settings import located_in, merged, model_name, read_yaml, validate
+from hepreco.systems import BY_TASK
+from hepreco.systems.card import METADATA_KEY, Card
 
+if TYPE_CHECKING:
+    from hepreco.training.export import ModelFormat
+    from hepreco.training.recipe import Recipe
+
+_FINE_TUNING_RATE = 5e-4
 TRAINING_MODULES = ("torch", "onnx", "onnxscript", "sklearn", "xgboost")
 
 
@@ -33,11 +41,61 @@ def train(
     """
     require_extra("train", *TRAINING_MODULES)
     from hepreco.training import job
-    from hepreco.training.settings import load_training
+    from hepreco.training.start import Start
 
-    chosen = load_training(Path(settings) if settings else None, overrides)
-    job.train(as_names(inputs), Path(output), chosen, variations=variations, branches=branches, device=device, log=log)
+    recipe, start = load_recipe(settings, **overrides), None
+    if recipe.settings.start_from:
+        model = Model.load(recipe.settings.start_from)
+        start = Start(model.name, model.onnx, model.card.provenance)
+    job.train(
+        as_names(inputs),
+        Path(output),
+        recipe,
+        model_format(),
+        start=start,
+        variations=variations,
+        branches=branches,
+        device=device,
+        log=log,
+    )
     return Model.load(Path(output))
+
+
+def model_format() -> "ModelFormat":
+    """How the export stores a card, and how it runs the file that it is about to write."""
+    from hepreco.training.export import ModelFormat
+
+    return ModelFormat(METADATA_KEY, lambda content: Model(content, "the new model").network)
+
+
+def load_recipe(settings: str | Path | None = None, **overrides: Any) -> "Recipe":
+    """The recipe of the system that the settings ask for, with those settings checked.
+
+    A model to start from brings its task, selection and network, except where the settings say otherwise.
+    """
+    path = Path(settings) if settings else None
+    origin, folder = path or "the options", path and path.resolve().parent
+    # The overrides' paths start from the working folder, and not from the settings'.
+    if start := overrides.get("start_from"):
+        overrides["start_from"] = model_name(str(start), Path.cwd())
+    if background := overrides.get("background"):
+        overrides["background"] = [located_in(Path.cwd(), name) for name in as_names(background)]
+    given = merged(read_yaml(path) if path else {}, overrides)
+    if start := given.get("start_from"):
+        given = merged(_inherited(Model.load(model_name(str(start), folder)).card), given)
+    task = str(given.get("task", "classifier" if "background" in given else "tops"))
+    if task not in BY_TASK:
+        raise HeprecoError(f"{origin}: task: must be one of {', '.join(BY_TASK)}")
+    recipe_class = BY_TASK[task].recipe
+    return recipe_class(validate(recipe_class.settings_class, given, origin, folder))
+
+
+def _inherited(card: Card) -> dict[str, Any]:
+    """The settings that a fine-tuning takes over: the selection, and all that belong to the model's own system."""
+    from hepreco.training.settings import Training
+
+    own = {key: value for key, value in card.provenance.get("settings", {}).items() if key not in Training.model_fields}
+    return own | {"task": card.task, "selection": card.selection.model_dump(), "learning_rate": _FINE_TUNING_RATE}
 
 
 class Replica(NamedTuple):
@@ -60,11 +118,10 @@ def replicas(
 ) -> Iterator[Replica]:
     """What a classifier's first `count` epochs would see, one at a time, for any scikit-learn estimator."""
     require_extra("train", *TRAINING_MODULES)
-    from hepreco.training.job import replicas_of
-    from hepreco.training.settings import load_training
+    from hepreco.training.replicas import Replicas
 
-    chosen = load_training(None, settings | {"task": "classifier", "background": background})
-    source = replicas_of(as_names(signal), chosen, variations, branches)
+    recipe = load_recipe(**settings | {"task": "classifier", "background": background})
+    source = Replicas(as_names(signal), recipe, variations, branches)
     for data in map(source.load, range(count)):
         targets, held_out = data.examples.targets, np.isin(np.arange(len(data.examples)), data.validation)
         yield Replica(np.array(data.examples.objects["objects"]), targets["is_signal"] > 0, targets["weight"], held_out)

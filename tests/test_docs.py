@@ -12,8 +12,8 @@ from matplotlib import pyplot
 
 import hepreco
 from hepreco.generate.block import Generation
+from hepreco.learning import load_recipe
 from hepreco.settings import load
-from hepreco.training.settings import load_training
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/plugging-in.md", "docs/flavour-tagging.md"])
@@ -69,7 +69,7 @@ def test_links_lead_somewhere():
 
 def test_the_example_settings_are_valid():
     for folder, read in (
-        ("training", lambda path: load_training(path, {"background": "tt.root"} if path.stem == "ttdm" else {})),
+        ("training", lambda path: load_recipe(path, **{"background": "tt.root"} if path.stem == "ttdm" else {})),
         ("generation", lambda path: load(Generation, path, {})),
         ("studies", hepreco.load_analysis),
     ):

@@ -15,8 +15,6 @@ from hepreco.generate.sample import generate
 from hepreco.systems.mc_filter.filtering import ks_test
 from hepreco.systems.mc_filter.recipe import as_lists
 from hepreco.systems.mc_filter.sampling import Costs, best_scale, keep_probability
-from hepreco.training import job
-from hepreco.training.settings import FilterTraining
 
 TINY = {"width": 16, "hidden": 16, "layers": 1}
 
@@ -168,9 +166,8 @@ def test_ttbar_that_learns_its_filter_has_the_plain_yield(tmp_path):
 
 
 def test_the_speedup_as_a_loss(tmp_path, upsilon_file, upsilons):
-    settings = FilterTraining(loss="speedup", network=TINY, epochs=3, batch_size=128, learning_rate=0.01)
-    job.train([upsilon_file], tmp_path / "m.onnx", settings)
-    found = hepreco.Model.load(tmp_path / "m.onnx")(upsilons)
+    settings = {"loss": "speedup", "network": TINY, "epochs": 3, "batch_size": 128, "learning_rate": 0.01}
+    found = hepreco.train(upsilon_file, tmp_path / "m.onnx", task="filter", **settings)(upsilons)
     assert found.keep.tolist() == pytest.approx((0.01 + 0.99 * found.score).tolist())
     speedup = Costs().sampling_speedup(np.asarray(found.keep), np.ones(len(found)), np.asarray(upsilons.passSkim))
     assert speedup > 1.2
@@ -179,8 +176,9 @@ def test_the_speedup_as_a_loss(tmp_path, upsilon_file, upsilons):
 def test_training_on_real_nanoaod(data, tmp_path):
     files = [data / f"cms/nano_tt_{version}.root" for version in ("v12", "v15")]
     settings = {"network": TINY | {"body": "gcn"}, "epochs": 8, "batch_size": 8, "learning_rate": 0.01}
-    job.train(files, tmp_path / "m.onnx", FilterTraining(label="selected and count(leptons) > 0", **settings))
-    model = hepreco.Model.load(tmp_path / "m.onnx")
+    model = hepreco.train(
+        files, tmp_path / "m.onnx", task="filter", label="selected and count(leptons) > 0", **settings
+    )
     with_lepton, without = (model(nanoevents(path)) for path in files)
     assert ak.mean(with_lepton.score) > 1.2 * ak.mean(without.score)
     assert len(model(nanoevents(data / "cms/nanoAOD_2015_CMS_Open_Data_ttbar.root"))) == 200
@@ -191,7 +189,7 @@ def test_training_on_real_nanoaod(data, tmp_path):
 )
 def test_labels_that_teach_nothing(tmp_path, label, message):
     with pytest.raises(hepreco.HeprecoError, match=message):
-        job.train([write(tmp_path / "a.root", branches(stop=99))], tmp_path / "m.onnx", FilterTraining(label=label))
+        hepreco.train(write(tmp_path / "a.root", branches(stop=99)), tmp_path / "m.onnx", task="filter", label=label)
 
 
 def test_the_manuals_example(upsilon_file):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy.sparse import csgraph
 
 import hepreco
+from hepreco.learning import load_recipe, model_format
 from hepreco.physics.table import Table
 from hepreco.systems.flavour.card import Jets
 from hepreco.systems.flavour.tracks import PRIMARY
 from hepreco.systems.flavour.vertices import connected_components, tally_vertices
 from hepreco.training import job
-from hepreco.training.settings import FlavourTraining, load_training
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +69,8 @@ def test_batches_truth_and_track_outputs_change_no_score(gn2, tracked, tracks_fi
     ids=["gn2", "gn1 with leptons", "paper's transformer", "likelihood"],
 )
 def test_jets_with_no_one_and_200_tracks_agree_with_torch(tmp_path, tracks_file, settings):
-    settings = FlavourTraining(epochs=1, track_cuts={"max_tracks": 200}, **settings)
-    network = job.train([tracks_file], tmp_path / "m.onnx", settings)
+    recipe = load_recipe(task="flavour", epochs=1, track_cuts={"max_tracks": 200}, **settings)
+    network, settings = job.train([tracks_file], tmp_path / "m.onnx", recipe, model_format()), recipe.settings
     model, source = hepreco.Model.load(tmp_path / "m.onnx"), hepreco.read(tracks_file, stop=40)
     tracks = ak.flatten(source.PFCands[(source.PFCands.origin == PRIMARY) & (source.PFCands.pt > 1)])[:201]
     jet = {"pt": [[50.0]] * 3, "eta": 0.5, "phi": 1.0, "mass": 5.0}
@@ -196,13 +196,13 @@ def test_real_pfnano_has_few_b_jets(data, gn2):
 
 
 def test_training_on_another_layout(data, tmp_path):
-    settings = load_training(ROOT / "processors/training/one_jet_per_entry.yaml", {"epochs": 1, "network": "deep-sets"})
-    job.train([data / "jets/tracks_train.root"], tmp_path / "m.onnx", settings)
+    settings = ROOT / "processors/training/one_jet_per_entry.yaml"
+    hepreco.train(data / "jets/tracks_train.root", tmp_path / "m.onnx", settings, epochs=1, network="deep-sets")
     run(
         tmp_path,
         datasets={"jets": {"files": str(data / "jets/tracks_validation.root"), "data": False}},
         models="m.onnx",
-        layout=settings.layout.model_dump(),
+        layout=load_recipe(settings).settings.layout.model_dump(),
         selection={"btag": "none", "met": "none", "min_jets": 1},
     )
     table = json.loads((tmp_path / "out/summary.json").read_text())["tagging"]["jets"]["m"]["rejection"]["pT < 250 GeV"]

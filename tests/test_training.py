@@ -5,16 +5,22 @@ import torch
 from helpers import OTHER_SAMPLE, SAMPLE, branches, command, without_truth, write
 
 import hepreco
+from hepreco.learning import load_recipe, model_format
 from hepreco.systems.flavour.network import tagger
+from hepreco.systems.tops.card import TopCard
 from hepreco.systems.tops.network import cpt
 from hepreco.systems.tops.network.heads import Estimate, Logits
 from hepreco.systems.tops.network.loss import top_loss
-from hepreco.systems.tops.recipe import TopRecipe
 from hepreco.training import data as training_data
 from hepreco.training import export, job, loop
-from hepreco.training.settings import TopTraining, load_training
+from hepreco.training.replicas import Replicas
+from hepreco.training.start import Start
 
 TINY = {"width": 16, "heads": 2, "hidden": 16, "pair_width": 4, "encoder_layers": 1, "decoder_layers": 1}
+
+
+def train(inputs, output, recipe, **options):
+    return job.train(inputs, output, recipe, model_format(), **options)
 
 
 def test_files_to_a_working_model(tmp_path, events):
@@ -40,8 +46,8 @@ def test_files_to_a_working_model(tmp_path, events):
 def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
     monkeypatch.setattr(job, "export", lambda *_: None)
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
-    settings = TopTraining(network=TINY, epochs=2, augmentation={"jet_scale": 0.1})
-    unbroken = job.train([OTHER_SAMPLE], tmp_path / "a.onnx", settings)
+    settings = load_recipe(network=TINY, epochs=2, augmentation={"jet_scale": 0.1})
+    unbroken = train([OTHER_SAMPLE], tmp_path / "a.onnx", settings)
     update, steps = loop.update, iter(range(99))
 
     def interrupted(*arguments):
@@ -51,11 +57,11 @@ def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
 
     monkeypatch.setattr(loop, "update", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        job.train([OTHER_SAMPLE], tmp_path / "b.onnx", settings)
+        train([OTHER_SAMPLE], tmp_path / "b.onnx", settings)
     with pytest.raises(hepreco.HeprecoError, match="other settings or files"):
-        job.train([SAMPLE], tmp_path / "b.onnx", settings)
+        train([SAMPLE], tmp_path / "b.onnx", settings)
     log = []
-    resumed = job.train([OTHER_SAMPLE], tmp_path / "b.onnx", settings, log=log.append)
+    resumed = train([OTHER_SAMPLE], tmp_path / "b.onnx", settings, log=log.append)
     assert any("of epoch 2." in line for line in log)
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
@@ -65,18 +71,23 @@ def test_export_fails_if_onnxruntime_and_torch_disagree(tmp_path):
         def forward(self, objects):
             return objects.sum(1, keepdim=True) + torch.compiler.is_exporting()
 
-    card = TopRecipe(TopTraining()).card(None, None, {})
+    card = TopCard(outputs=("tops",), selection={}, provenance={})
     with pytest.raises(hepreco.HeprecoError, match="differ by"):
         export.export(
-            Unfaithful().eval(), card, lambda x: {"objects": x}, [np.ones((2, 3, 5), np.float32)], tmp_path / "m.onnx"
+            Unfaithful().eval(),
+            card,
+            lambda x: {"objects": x},
+            [np.ones((2, 3, 5), np.float32)],
+            tmp_path / "m.onnx",
+            model_format(),
         )
     assert not list(tmp_path.iterdir())
 
 
 def test_copies_of_an_event_stay_on_one_side(tmp_path):
     reversed_copy = write(tmp_path / "a.root", {name: column[::-1] for name, column in branches().items()})
-    settings = TopTraining(validation_fraction=0.2, augmentation={"jet_scale": 0.2, "jet_resolution": 0.1})
-    replicas = list(map(job.replicas_of([SAMPLE, reversed_copy], settings).load, (None, 0, 1)))
+    settings = load_recipe(validation_fraction=0.2, augmentation={"jet_scale": 0.2, "jet_resolution": 0.1})
+    replicas = list(map(Replicas([SAMPLE, reversed_copy], settings).load, (None, 0, 1)))
     training, validation = (
         {tops.tobytes() for data in replicas for tops in data.examples.targets["tops"][getattr(data, side)]}
         for side in ("training", "validation")
@@ -112,11 +123,11 @@ def test_presets_have_the_published_sizes():
 
 def test_files_that_cannot_be_learned_from(tmp_path):
     with pytest.raises(hepreco.HeprecoError, match=r"a\.root: the branch GenPart_pt is missing"):
-        job.train([write(tmp_path / "a.root", without_truth(branches(stop=9)))], tmp_path / "m.onnx", TopTraining())
+        train([write(tmp_path / "a.root", without_truth(branches(stop=9)))], tmp_path / "m.onnx", load_recipe())
     with pytest.raises(hepreco.HeprecoError, match="only 0 examples"):
-        job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(tops=4))
+        train([SAMPLE], tmp_path / "m.onnx", load_recipe(tops=4))
     with pytest.raises(hepreco.HeprecoError, match="device"):
-        job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(), device="abacus")
+        train([SAMPLE], tmp_path / "m.onnx", load_recipe(), device="abacus")
 
 
 def test_fine_tuning_starts_from_the_onnx_file_alone(tmp_path, events):
@@ -134,22 +145,23 @@ def test_fine_tuning_starts_from_the_onnx_file_alone(tmp_path, events):
 
 
 def test_a_shipped_tagger_can_be_fine_tuned(tracks_file):
-    replicas = job.replicas_of([tracks_file], load_training(None, {"start_from": "gn2"}))
-    assert export.load_weights(replicas.recipe.network(replicas.load()), hepreco.Model.load("gn2")) == 1
+    replicas = Replicas([tracks_file], load_recipe(start_from="gn2"))
+    start = Start("gn2", hepreco.Model.load("gn2").onnx, {})
+    assert start.load_into(replicas.recipe.network(replicas.load()), replicas.recipe) == 1
 
 
 @pytest.mark.parametrize("body", ["gcn", "deep-sets", "non-covariant"])
 def test_the_baselines_learn(tmp_path, monkeypatch, body):
     written = []
     monkeypatch.setattr(job, "export", lambda _, card, *__: written.append(card))
-    job.train([SAMPLE], tmp_path / "m.onnx", TopTraining(network=TINY | {"body": body}, epochs=3, batch_size=64))
+    train([SAMPLE], tmp_path / "m.onnx", load_recipe(network=TINY | {"body": body}, epochs=3, batch_size=64))
     first, _, last = written[0].provenance["validation_loss"]
     assert last < first
 
 
 def test_examples_past_the_window_stay_on_disk_and_each_is_seen_once(monkeypatch):
     monkeypatch.setattr(training_data, "_WINDOW_BYTES", 150_000)
-    data = job.replicas_of([SAMPLE], TopTraining()).load()
+    data = Replicas([SAMPLE], load_recipe()).load()
     assert isinstance(data.examples.objects["objects"].base, np.memmap)
     assert len(list(data.examples._windows(data.training, np.random.default_rng(0)))) > 2
     batches = data.examples.batches(data.training, 64, np.random.default_rng(0))

@@ -13,6 +13,7 @@ from timing import in_python
 import hepreco
 from hepreco.batching import run_batches
 from hepreco.io.event_file import EventFile
+from hepreco.learning import model_format
 from hepreco.systems.flavour.card import Jets
 from hepreco.systems.flavour.network.tagger import PRESETS, Tagger
 from hepreco.systems.tops import card as tops
@@ -64,7 +65,10 @@ def _tagger(path):
     jets = [rows[None] for rows in np.split(features["objects"], features.offsets[1:])[:1000]]
     with tempfile.TemporaryDirectory() as folder:
         network = Tagger(PRESETS["gn2-paper"], card.track_variables, features["objects"], track_outputs=False).eval()
-        export(network, card, lambda objects: {"objects": objects}, jets[:3], Path(folder, "large.onnx"))
+        bare = card.model_copy(update={"outputs": ("flavour",)})
+        export(
+            network, bare, lambda objects: {"objects": objects}, jets[:3], Path(folder, "large.onnx"), model_format()
+        )
         large = hepreco.Model.load(Path(folder, "large.onnx"))
     theirs, ours = in_python(lambda: [large.network({"objects": jet}) for jet in jets], partial(_from_file, gn2, path))
     theirs, ours = len(jets) / theirs, ak.count(_from_file(gn2, path).db) / ours

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from timing import in_python
 
+from hepreco.learning import load_recipe
 from hepreco.training import loop
-from hepreco.training.job import replicas_of
-from hepreco.training.settings import load_training
+from hepreco.training.replicas import Replicas
 
 AUGMENTATION = {"jet_scale": 0.1, "jet_resolution": 0.1}
 
@@ -25,9 +25,9 @@ def training(inputs):
 
 
 def _epochs(path, settings):
-    plain, augmented = (load_training(None, settings | own) for own in ({}, {"augmentation": AUGMENTATION}))
-    replicas = replicas_of([path], augmented)
-    recipe, data = replicas.recipe, replicas.load()
+    recipe = load_recipe(**settings)
+    replicas = Replicas([path], load_recipe(**settings, augmentation=AUGMENTATION))
+    plain, data = recipe.settings, replicas.load()
     network = recipe.network(data)
     optimisers = loop.optimisers_for(network, plain)
     batches = [

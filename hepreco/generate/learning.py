@@ -8,9 +8,8 @@ import numpy as np
 from hepreco.errors import HeprecoError
 from hepreco.generate.block import Generation
 from hepreco.generate.sample import generate
+from hepreco.learning import load_recipe, train
 from hepreco.model import Model
-from hepreco.training.job import train
-from hepreco.training.settings import load_training
 
 SHARES = (0.05, 0.15, 0.8)  # of the events, in each round
 
@@ -32,7 +31,7 @@ def generate_and_learn(
         raise HeprecoError("learning a filter needs a named process and -n")
     if folder.is_dir() and any(folder.iterdir()):
         raise HeprecoError(f"{folder}: is not empty, and its files would mix with the new ones")
-    recipe = load_training(training, {"task": "filter"})
+    load_recipe(training, task="filter")  # a mistake in the settings should show before the first round
     settings = settings.model_copy(update={"hard_process": True})
     counts = np.diff(np.rint(np.cumsum([0, *SHARES]) * n_events).astype(int)).tolist()
     files, written = [], 0
@@ -45,6 +44,5 @@ def generate_and_learn(
         )
         log(f"Round {number + 1} of {len(counts)}: {written} events simulated so far")
         if len(files) < len(counts):
-            train(files, folder / "filter.onnx", recipe, log=log)
-            event_filter = Model.load(folder / "filter.onnx")
+            event_filter = train(files, folder / "filter.onnx", training, task="filter", log=log)
     return written

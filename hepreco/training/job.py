@@ -4,62 +4,38 @@ import hashlib
 import importlib.metadata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from hepreco.errors import HeprecoError, one_line
-from hepreco.model import Model
-from hepreco.paths import expand
 from hepreco.physics.variations import Variation
-from hepreco.systems.classifier.recipe import ClassifierRecipe
-from hepreco.systems.flavour.recipe import FlavourRecipe
-from hepreco.systems.mc_filter.recipe import FilterRecipe
-from hepreco.systems.tops.recipe import TopRecipe
 from hepreco.training.data import Dataset
-from hepreco.training.export import export, load_weights
+from hepreco.training.export import ModelFormat, export
 from hepreco.training.loop import Checkpoint, fit
 from hepreco.training.recipe import Recipe
 from hepreco.training.replicas import Replicas
 from hepreco.training.settings import Training
-
-_RECIPES: dict[str, Callable[[Any], Recipe]] = {
-    "classifier": ClassifierRecipe,
-    "tops": TopRecipe,
-    "flavour": FlavourRecipe,
-    "filter": FilterRecipe,
-}
-
-
-def replicas_of(
-    inputs: Sequence[str | Path],
-    settings: Training,
-    variations: Mapping[str, Variation] | None = None,
-    branches: Iterable[str] = (),
-    scratch: Path | None = None,
-) -> Replicas:
-    recipe = _RECIPES[settings.task](settings)
-    paths = recipe.files(list(dict.fromkeys(expand(map(str, inputs)))))
-    return Replicas(paths, settings, recipe, variations or {}, tuple(branches), scratch)
+from hepreco.training.start import Start
 
 
 def train(
     inputs: Sequence[str | Path],
     output: Path,
-    settings: Training,
+    recipe: Recipe,
+    model_format: ModelFormat,
     *,
+    start: Start | None = None,
     variations: Mapping[str, Variation] | None = None,
     branches: Iterable[str] = (),
     device: str | None = None,
     log: Callable[[str], None] = print,
 ) -> torch.nn.Module:
     """Write a model. After an interruption, the same call goes on from the checkpoint beside `output`."""
-    target = _device(device)
-    start = Model.load(settings.start_from) if settings.start_from else None
+    settings, target = recipe.settings, _device(device)
     output.parent.mkdir(parents=True, exist_ok=True)
-    replicas = replicas_of(inputs, settings, variations, branches, output.parent)
-    recipe, nominal = replicas.recipe, replicas.load()
+    replicas = Replicas(inputs, recipe, variations, branches, output.parent)
+    nominal = replicas.load()
     first = replicas.load(0) if replicas.differ else nominal
 
     def data_of(epoch: int) -> Dataset:
@@ -68,8 +44,8 @@ def train(
     torch.manual_seed(settings.seed)
     network = recipe.network(first)
     if start:
-        share = load_weights(network, start)
-        log(f"Took {share:.1%} of the weights from {start.name}.")
+        fraction = start.load_into(network, recipe)
+        log(f"Took {fraction:.1%} of the weights from {start.name}.")
     parameters = sum(parameter.numel() for parameter in network.parameters())
     log(f"{len(first.training)} examples to train on and {len(first.validation)} to validate")
 
@@ -80,9 +56,9 @@ def train(
     else:
         recipe.solve(network, map(data_of, range(settings.epochs)))
     provenance = {
-        "settings": settings.model_dump(exclude={"selection", "start_from", "background"}),
+        "settings": settings.model_dump(exclude={"selection", "start_from"}),
         "variations": list(replicas.variations),
-        "started_from": start and {"name": Path(start.name).name, "sha256": start.digest, **start.card.provenance},
+        "started_from": start and start.record,
         "parameters": parameters,
         "training_examples": len(nominal.training),
         "validation_loss": history,
@@ -93,7 +69,8 @@ def train(
     examples = nominal.examples
     batches = examples.batches(nominal.validation, 32, np.random.default_rng(0))
     one_of_each_length = {examples.objects.counts[batch[0]]: batch for batch in batches}
-    export(network, card, recipe.inputs, [examples.batch(b)["objects"] for b in one_of_each_length.values()], output)
+    checks = [examples.batch(batch)["objects"] for batch in one_of_each_length.values()]
+    export(network, card, recipe.inputs, checks, output, model_format)
     checkpoint.path.unlink(missing_ok=True)
     return network
 
@@ -105,8 +82,8 @@ def _device(name: str | None) -> torch.device:
         raise HeprecoError(f"cannot train on the device '{name}' ({one_line(error)})") from None
 
 
-def _fingerprint(settings: Training, data: Dataset, start: Model | None) -> str:
-    digest = hashlib.sha256(f"{settings.model_dump_json()}{start and start.digest}".encode())
+def _fingerprint(settings: Training, data: Dataset, start: Start | None) -> str:
+    digest = hashlib.sha256(f"{settings.model_dump_json()}{start and start.record['sha256']}".encode())
     for column in (*data.examples.objects.columns.values(), *data.examples.targets.values(), data.validation):
         digest.update(np.ascontiguousarray(column).data)
     return digest.hexdigest()

@@ -2,18 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
 
 import awkward as ak
 import numpy as np
 from torch import Tensor, nn
 
 from hepreco.physics.arrays import Array
-from hepreco.systems.card import Card
 from hepreco.training.data import Dataset, Examples
+from hepreco.training.settings import Training
 
 
+class Card(Protocol):
+    """What a model file says about itself, as far as the export needs to know it."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
+    def model_dump_json(self) -> str: ...
+
+
+@dataclass(frozen=True)
 class Recipe(ABC):
+    """How one system's models are trained. The job calls these methods in the order in which they stand here."""
+
+    settings_class: ClassVar[type[Training]]
+    settings: Training
+
     @property
     @abstractmethod
     def branches(self) -> set[str]:
@@ -36,6 +52,10 @@ class Recipe(ABC):
 
     @abstractmethod
     def network(self, data: Dataset) -> nn.Module: ...
+
+    def starting_weights(self, network: Any, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The weights of the model to start from, renamed or resized where this network differs from that one."""
+        return stored
 
     def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
         """Random mirror images: symmetries that the network does not have built in."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from hepreco.errors import naming
 from hepreco.io.event_file import EventFile
+from hepreco.paths import expand
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.collections import EVENT_ID, with_collections
 from hepreco.physics.variations import JetVariation, Variation, applied
 from hepreco.progress import progress_bar
 from hepreco.training.data import Dataset, Examples, split
 from hepreco.training.recipe import Recipe
-from hepreco.training.settings import Training
 
 JET_SCALE = "drawnJetScale"  # the field of a varied event that holds its shift
 _CHUNK_SIZE = 40_000
@@ -34,14 +34,14 @@ class Replicas:
 
     def __init__(
         self,
-        paths: list[str],
-        settings: Training,
+        inputs: Iterable[str | Path],
         recipe: Recipe,
-        variations: Mapping[str, Variation],
-        branches: Iterable[str],
-        scratch: Path | None,
+        variations: Mapping[str, Variation] | None = None,
+        branches: Iterable[str] = (),
+        scratch: Path | None = None,
     ) -> None:
-        self.recipe, self.variations = recipe, variations
+        paths, settings = recipe.files(list(dict.fromkeys(expand(map(str, inputs))))), recipe.settings
+        self.recipe, self.variations = recipe, variations or {}
         self.differ = bool(variations) or any(dict(settings.augmentation).values())
         self.sources: dict[str, dict[str, Any]] = {}
         self._paths, self._settings, self._scratch = paths, settings, scratch

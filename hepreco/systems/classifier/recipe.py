@@ -4,25 +4,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import awkward as ak
 import numpy as np
 import torch
 import xgboost
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
 from hepreco.paths import expand
 from hepreco.physics import choices, expression
 from hepreco.physics.arrays import Array, flat
+from hepreco.physics.expression import Formula
 from hepreco.physics.scope import Scope, branches_in
+from hepreco.settings import Location, OneOrMore
 from hepreco.systems.classifier import network as classifiers
 from hepreco.systems.classifier.card import DILEPTON, ClassifierCard, features, told
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
 from hepreco.training.replicas import JET_SCALE
-from hepreco.training.settings import ClassifierTraining
+from hepreco.training.settings import Training, or_preset
 
 _MOST_AT_ONCE = 2_000_000  # events in an epoch of the BDT or of Fisher's discriminant, which take them all together
 _SVM_PENALTY = 1e-4
@@ -30,8 +33,27 @@ _SVM_PENALTY = 1e-4
 _MIRRORS = np.array([[name.endswith(part) for name in DILEPTON] for part in ("_across", "_eta")])
 
 
+class ClassifierTraining(Training):
+    task: Literal["classifier"] = "classifier"
+    network: Annotated[classifiers.Algorithm, or_preset(classifiers.PRESETS)] = classifiers.Algorithm()
+    background: OneOrMore[Location] = Field(min_length=1, exclude=True)
+    """The training's inputs are the signal. A model does not store these paths."""
+    variables: OneOrMore[Formula] = ()
+    weight: Formula = "1"
+    takes_jet_scale: bool = False
+    """Tell the classifier each event's drawn shift, as a further variable."""
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
+    @model_validator(mode="after")
+    def _scale_is_drawn(self) -> Self:
+        if self.takes_jet_scale and not self.augmentation.jet_scale:
+            raise ValueError("takes_jet_scale needs augmentation.jet_scale")
+        return self
+
+
 @dataclass(frozen=True)
 class ClassifierRecipe(Recipe):
+    settings_class = ClassifierTraining
     settings: ClassifierTraining
 
     @property
@@ -147,3 +169,6 @@ def _fisher(network: classifiers.Linear, epochs: Iterator[tuple[Array, Array, Ar
     covariance = (moments[:, :-1, :-1] - means[:, :, None] * means[:, None]).mean(axis=0)
     direction = np.linalg.lstsq(covariance, means[1] - means[0], rcond=1e-9)[0]
     network.line.weight[0], network.line.bias[0] = torch.from_numpy(direction), -direction @ means.mean(axis=0)
+
+
+RECIPE = ClassifierRecipe

@@ -1,11 +1,12 @@
 """The recipe of the flavour taggers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import awkward as ak
 import numpy as np
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
@@ -16,24 +17,56 @@ from hepreco.systems.flavour.card import (
     JET_FEATURES,
     WORKING_POINTS,
     FlavourCard,
+    Fraction,
     Jets,
+    TrackVariables,
     discriminant,
     flavour_index,
 )
 from hepreco.systems.flavour.network.likelihood import Likelihood
-from hepreco.systems.flavour.network.tagger import Tagger, tagger_loss
-from hepreco.systems.flavour.tracks import ORIGINS, TRUTH, track_branches
+from hepreco.systems.flavour.network.tagger import PRESETS, Tagger, TaggerSize, tagger_loss
+from hepreco.systems.flavour.network.track_pairs import PAIR_VARIABLES
+from hepreco.systems.flavour.tracks import HIT_COUNTS, ORIGINS, TRUTH, TrackCuts, track_branches
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
-from hepreco.training.settings import FlavourTraining
+from hepreco.training.settings import Training, or_preset
 
+_PFNANO = (*PAIR_VARIABLES, "d0Significance", "z0Significance")
+_ATLAS = (*_PFNANO, "phiErr", "thetaErr", "qOverPErr", *HIT_COUNTS)
+TRACK_VARIABLES = {
+    "pfnano": _PFNANO,
+    "atlas": _ATLAS,
+    "atlas-lepton": (*_ATLAS, "leptonFlag"),
+    "significances": ("d0Significance", "z0Significance"),
+}
 _MIRRORED = (("d0", "dphi", "qOverP"), ("z0SinTheta", "deta", "jet_eta"))  # in phi, and in eta
 _MAX_WEIGHT = 10
 _MAX_JETS_FOR_LIKELIHOOD = 2_000_000
 
 
+class FlavourTraining(Training):
+    task: Literal["flavour"] = "flavour"
+    network: Annotated[TaggerSize, or_preset(PRESETS)] = TaggerSize()
+    schedule: Literal["plateau", "one-cycle"] = "one-cycle"
+    track_cuts: TrackCuts = TrackCuts()
+    track_variables: Annotated[TrackVariables, or_preset(TRACK_VARIABLES)] = _PFNANO
+    track_outputs: bool = True
+    """The origin and vertex heads. The baselines never have them."""
+    fc: Fraction = 0.2
+    fb: Fraction = 0.2
+
+    @model_validator(mode="after")
+    def _body_has_its_variables(self) -> Self:
+        if self.network.body == "pair-transformer" and not set(PAIR_VARIABLES) <= set(self.track_variables):
+            raise ValueError(f"the pair-transformer needs {', '.join(PAIR_VARIABLES)} among the track_variables")
+        if self.network.body == "likelihood" and len(self.track_variables) != 2:
+            raise ValueError("the likelihood takes two track_variables, such as the preset 'significances'")
+        return self
+
+
 @dataclass(frozen=True)
 class FlavourRecipe(Recipe):
+    settings_class = FlavourTraining
     settings: FlavourTraining
 
     @property
@@ -109,6 +142,7 @@ class FlavourRecipe(Recipe):
         )
         db = discriminant(pb, pc, pu, settings.fc)
         return FlavourCard(
+            outputs=("flavour", "origin", "pairs") if self.track_outputs else ("flavour",),
             selection=settings.selection,
             provenance=provenance,
             track_cuts=settings.track_cuts,
@@ -129,3 +163,6 @@ def _balancing_weights(flavour: Array, pt: Array, eta: Array) -> Array:
     np.add.at(counts, (cell, flavour), 1)
     weights: Array = np.minimum(counts.mean(axis=1)[cell] / counts[cell, flavour], _MAX_WEIGHT)
     return np.asarray(weights / weights.mean(), np.float32)
+
+
+RECIPE = FlavourRecipe

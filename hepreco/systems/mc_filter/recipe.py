@@ -1,29 +1,59 @@
 """The recipe of the generator-level filter, and the boosted trees that reweight after a cut on it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import awkward as ak
 import numpy as np
 import torch
+from pydantic import Field, model_validator
 from scipy.special import expit, logit
 from sklearn.ensemble import GradientBoostingClassifier
 from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array, flat
+from hepreco.physics.expression import Formula
 from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.mc_filter import card as task
-from hepreco.systems.mc_filter.network import TreeNetwork
+from hepreco.systems.mc_filter.network import PRESETS, TreeNetwork, TreeSize
+from hepreco.systems.mc_filter.sampling import Costs
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
-from hepreco.training.settings import FilterTraining
+from hepreco.training.settings import Training, or_preset
 
 _MIN_FOR_REWEIGHTING = 200  # validation events that pass
 
 
+class FilterTraining(Training):
+    task: Literal["filter"] = "filter"
+    network: Annotated[TreeSize, or_preset(PRESETS)] = TreeSize()
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    label: Formula = "passSkim"
+    """Whether the event passes the skim: a branch, `selected` for the selection, or any cut."""
+    probability: Formula | None = None
+    """Of passing, where it is known: a target with far less noise than the label."""
+    collection: str = "GenPart"
+    vertices: bool = False
+    loss: Literal["cross-entropy", "speedup"] = "cross-entropy"
+    costs: Costs = Costs()
+    floor: task.Floor = 0.01
+    reweight: dict[str, Formula] = Field({})
+    """The variables that boosted trees learn weights from, for a cut on the score."""
+    spectators: dict[str, Formula] = Field({})
+    """Further variables to check for bias."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @model_validator(mode="after")
+    def _variables_differ(self) -> Self:
+        if both := self.reweight.keys() & self.spectators.keys():
+            raise ValueError(f"'{min(both)}' is in both reweight and spectators")
+        return self
+
+
 @dataclass(frozen=True)
 class FilterRecipe(Recipe):
+    settings_class = FilterTraining
     settings: FilterTraining
 
     @property
@@ -169,3 +199,6 @@ def _range(values: Array) -> tuple[float, float]:
     if np.array_equal(values, np.rint(values)):
         return low - 0.5, low - 0.5 + 20 * float(np.ceil((high - low + 1) / 20))
     return low, high if high > low else low + 1
+
+
+RECIPE = FilterRecipe

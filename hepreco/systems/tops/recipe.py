@@ -1,10 +1,11 @@
 """The recipe of the top regression."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import awkward as ak
 import numpy as np
+from pydantic import Field
 from torch import Tensor, nn
 
 from hepreco.physics import truth
@@ -14,16 +15,24 @@ from hepreco.physics.selection import Objects
 from hepreco.physics.table import Table
 from hepreco.systems.tops.card import TopCard, features
 from hepreco.systems.tops.network.baselines import PooledRegression
-from hepreco.systems.tops.network.cpt import CovariantParticleTransformer
+from hepreco.systems.tops.network.cpt import PRESETS, CovariantParticleTransformer, Size
 from hepreco.systems.tops.network.loss import top_loss
 from hepreco.systems.tops.products import Role
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
-from hepreco.training.settings import TopTraining
+from hepreco.training.settings import Training, or_preset
+
+
+class TopTraining(Training):
+    task: Literal["tops"] = "tops"
+    network: Annotated[Size, or_preset(PRESETS)] = Size()
+    tops: Annotated[int, Field(ge=1, le=4)] = 2
+    """Events with another number of true tops are left out."""
 
 
 @dataclass(frozen=True)
 class TopRecipe(Recipe):
+    settings_class = TopTraining
     settings: TopTraining
 
     @property
@@ -59,7 +68,8 @@ class TopRecipe(Recipe):
         return top_loss(network.estimate(batch["objects"]), batch["tops"], batch["roles"], batch["kinds"])
 
     def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> TopCard:
-        return TopCard(selection=self.settings.selection, provenance=provenance)
+        outputs = ("tops",) if isinstance(network, PooledRegression) else ("tops", "details", "roles")
+        return TopCard(outputs=outputs, selection=self.settings.selection, provenance=provenance)
 
 
 def _roles(objects: Objects, inputs: Table, tops: Table, n_tops: int) -> Array:
@@ -80,3 +90,6 @@ def _roles(objects: Objects, inputs: Table, tops: Table, n_tops: int) -> Array:
     for product, role in ((2, Role.QUARK), (1, Role.QUARK), (0, Role.B)):
         give(role, tops["jets"][:, product] - jets.offsets[tops.event], tops["jets"][:, product] >= 0)
     return roles
+
+
+RECIPE = TopRecipe
