@@ -8,10 +8,11 @@ import numpy as np
 
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array, as_kernel_input, kernel
-from hepreco.physics.collections import VECTOR_OPTIONS, indices, require
-from hepreco.physics.kinematics import nearest, rapidity, wrap
+from hepreco.physics.collections import require
+from hepreco.physics.kinematics import nearest, rapidity, summed, wrap
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import FOUR_VECTOR, Table
+from hepreco.physics.top_records import as_awkward, vector_columns
 
 MATCH_DR = 0.4
 MAX_GENERATED = 20_000
@@ -23,23 +24,36 @@ REASONS = ("reconstructable", "leptonic", "quark without jet", "quarks share a j
 
 
 def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
-    """The true tops of each event, as four-vectors with these further fields.
+    """Find each event's true top quarks, how they decayed, and which of the selected jets they left.
 
-    `pdgId`, `rapidity`, `hadronic` and `reconstructable`; `decay` and `reason`, one of `DECAYS` and of `REASONS`;
-    and `jets`, the index in `events.Jet` for the b and for the W's two quarks, or None.
+    Args:
+        events: Simulated events, with the collection `GenPart`.
+        objects: The selected objects of these events.
+
+    Returns:
+        A list of four-vectors for each event, with these further fields.
+
+        - `pdgId`, `charge` (+1 or -1) and `rapidity`.
+        - `decay`, one of `DECAYS`, and the flag `hadronic`.
+        - `reconstructable`: each of its three quarks has its own jet. `reason`, one of `REASONS`, says why not.
+        - `jets`: the indices of the jets of the b, the down-type and the up-type quark, or None. Like a model's, they
+          point into `events.Jet`, or into your own list of jets if that has no field `index`.
+        - `w`, `neutrino` and `analyser` (the charged lepton or the down-type quark): four-vectors, or None.
+
+    Examples:
+        >>> truth = hepreco.match_tops(events, hepreco.Selection()(events))
+        >>> sorted(truth[0].charge.tolist())
+        [-1, 1]
+        >>> b_jets = events.Jet[truth.jets[:, :, 0]]
     """
     jets = objects.table("jets")
     tops = label_tops(events, jets)
-    stored_jets = Table.from_awkward(require(events, "Jet", ("eta", "phi")), ("eta", "phi"))
-    # By direction, so that jets which the analyst has recalibrated or reordered are found too.
-    in_events = nearest(jets, stored_jets)[0] - stored_jets.offsets[jets.event]
-    index = np.append(in_events, -1)[tops["jets"]]
-    columns = {name: tops[name] for name in (*FOUR_VECTOR, "rapidity", "pdgId", "hadronic", "reconstructable")} | {
+    columns = {name: column for name, column in tops.columns.items() if not name.startswith("product_")} | {
         "decay": _named(tops["decay"], DECAYS),
         "reason": _named(tops["reason"], REASONS),
-        "jets": indices(index),
+        "jets": np.append(jets["index"], -1)[tops["jets"]],
     }
-    return Table(tops.offsets, columns).to_awkward(**VECTOR_OPTIONS)
+    return as_awkward(Table(tops.offsets, columns))
 
 
 def label_tops(events: ak.Array, jets: Table) -> Table:
@@ -53,21 +67,40 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
     directions = {f"product_{name}": np.where(products >= 0, gen[name][products], np.nan) for name in ("eta", "phi")}
     tops = tops.with_columns(**directions)
 
-    charged = np.where(
-        (products[:, 0] >= 0) & (products[:, 1] >= 0) & (products[:, 2] >= 0), np.abs(gen["pdgId"][products[:, 1]]), 0
-    )
-    hadronic = (charged >= 1) & (charged <= 5)
-    decay = np.select([hadronic, charged == 11, charged == 13, charged == 15], range(4), DECAYS.index("unknown"))
+    stored = (products >= 0).all(axis=1)
+    _, down_type, up_type = products.T
+    flavour = np.where(stored, np.abs(gen["pdgId"][down_type]), 0)
+    hadronic = np.isin(flavour, (1, 3, 5))
+    decays = {"hadronic": hadronic, "electron": flavour == 11, "muon": flavour == 13, "tau": flavour == 15}
+
     matched = match_products(tops, jets)
     matched[~hadronic, 1:] = -1
     b, first, second = matched.T
-    shared = (b == first) | (b == second) | (first == second)
-    reason = np.select([charged == 0, ~hadronic, (b < 0) | (first < 0) | (second < 0), shared], [4, 1, 2, 3], 0)
+    obstacles = {
+        "decay not stored": ~stored,
+        "leptonic": ~hadronic,
+        "quark without jet": (matched < 0).any(axis=1),
+        "quarks share a jet": (b == first) | (b == second) | (first == second),
+    }
     with np.errstate(invalid="ignore", over="ignore"):
-        y = rapidity(tops["pt"], tops["eta"], tops["mass"])
+        y, w = rapidity(tops["pt"], tops["eta"], tops["mass"]), summed(gen, products[:, 1:])
     return tops.with_columns(
-        rapidity=y, hadronic=hadronic, decay=decay, reconstructable=reason == 0, reason=reason, jets=matched
+        rapidity=y,
+        charge=np.sign(tops["pdgId"]).astype(np.int8),
+        hadronic=hadronic,
+        decay=_first_that_holds(decays, "unknown", DECAYS),
+        reconstructable=~np.any(list(obstacles.values()), axis=0),
+        reason=_first_that_holds(obstacles, "reconstructable", REASONS),
+        jets=matched,
+        **vector_columns("w", w, stored),
+        **vector_columns("neutrino", {name: gen[name][up_type] for name in FOUR_VECTOR}, stored & ~hadronic),
+        **vector_columns("analyser", {name: gen[name][down_type] for name in FOUR_VECTOR}, stored),
     )
+
+
+def _first_that_holds(cases: dict[str, Array], otherwise: str, names: Sequence[str]) -> Array:
+    """For each row, the place in `names` of the first case that is true of it."""
+    return np.select(list(cases.values()), [names.index(name) for name in cases], names.index(otherwise))
 
 
 def match_products(tops: Table, objects: Table) -> Array:
@@ -82,9 +115,10 @@ def pair_tops(predicted: Table, true: Table) -> tuple[Array, Array]:
     most = int(max(predicted.counts.max(initial=0), true.counts.max(initial=0)))
     if most > 8:
         raise HeprecoError(f"an event has {most} tops; at most 8 can be paired")
-    shape = predicted.counts * 9 + true.counts
-    for code in np.unique(shape[(predicted.counts > 0) & (true.counts > 0)]):
-        events = np.flatnonzero(shape == code)
+    for n_predicted, n_true in itertools.product(range(1, most + 1), repeat=2):
+        events = np.flatnonzero((predicted.counts == n_predicted) & (true.counts == n_true))
+        if len(events) == 0:
+            continue
         a, b = (side.offsets[events, None] + np.arange(side.counts[events[0]]) for side in (predicted, true))
         distance = np.hypot(
             predicted["rapidity"][a][:, :, None] - true["rapidity"][b][:, None],

@@ -8,10 +8,11 @@ import numpy as np
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array, flat, offsets_of
-from hepreco.physics.collections import VECTOR_OPTIONS, finite_events, indices
+from hepreco.physics.collections import finite_events
 from hepreco.physics.kinematics import pseudorapidity, rapidity
 from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Table
+from hepreco.physics.top_records import as_awkward as as_awkward
 from hepreco.systems.card import Card
 from hepreco.systems.tops.products import SLOTS, Kind, choose_products
 
@@ -39,6 +40,14 @@ class TopCard(Card):
     def predict(self, network: Network, objects: Objects) -> ak.Array:
         return as_awkward(predict(network, features(objects)))
 
+    def predict_table(
+        self, network: Network, events: ak.Array, objects: Objects, selection: Selection, wanted: Array | None = None
+    ) -> Table:
+        return predict(network, features(objects, wanted))
+
+    def number_of_tops(self, network: Network) -> int:
+        return int(network({"objects": np.array([[[1, 0, 0, 0, Kind.JET]]], np.float32)})["tops"].shape[1])
+
 
 def predict(network: Network, inputs: Table) -> Table:
     """Four-vectors. Unless the network is one of the baselines, also `DETAILS`, and the indices `PRODUCTS`, or -1."""
@@ -65,11 +74,6 @@ def predict(network: Network, inputs: Table) -> Table:
         columns["jets"] = index[:, :3]
         columns |= {kind.name.lower(): np.where(lepton == kind, index[:, 3], -1) for kind in (Kind.ELECTRON, Kind.MUON)}
     return Table(offsets_of(n_tops * usable), columns)
-
-
-def as_awkward(tops: Table) -> ak.Array:
-    optional = {name: indices(tops[name]) for name in PRODUCTS if name in tops.columns}
-    return tops.with_columns(**optional).to_awkward(**VECTOR_OPTIONS)
 
 
 def features(objects: Objects, wanted: Array | None = None) -> Table:
