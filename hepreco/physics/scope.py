@@ -1,6 +1,6 @@
 """The names that formulas can use, for one chunk of events."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,27 +11,11 @@ from hepreco.errors import HeprecoError
 from hepreco.physics import expression
 from hepreco.physics.arrays import Array, events_of, flat, is_plain, unpacked
 from hepreco.physics.collections import VECTOR_OPTIONS, branch, without_none
+from hepreco.physics.formulas.reading import COLLECTIONS, branches_in
 from hepreco.physics.selection import Objects
 from hepreco.physics.table import FOUR_VECTOR, Table
 
-COLLECTIONS = {
-    "jets": ("Jet",),
-    "bjets": ("Jet",),
-    "electrons": ("Electron",),
-    "muons": ("Muon",),
-    "photons": ("Photon",),
-    "leptons": ("Electron", "Muon"),
-}
-
-
-def branches_in(formulas: Iterable[str], met: Iterable[str]) -> set[str]:
-    """Every branch that the formulas might mean."""
-    sources = COLLECTIONS | {"met": tuple(met)}
-    branches: set[str] = set()
-    for names, fields in map(expression.words, formulas):
-        branches |= names
-        branches |= {f"{source}_{field}" for name in names for source in sources.get(name, (name,)) for field in fields}
-    return branches
+__all__ = ["COLLECTIONS", "Scope", "branches_in"]
 
 
 class Scope(Mapping[str, Any]):
