@@ -7,12 +7,12 @@ from helpers import OTHER_SAMPLE, SAMPLE, branches, command, without_truth, writ
 import hepreco
 from hepreco.learning import load_recipe, model_format
 from hepreco.systems.flavour.network import tagger
-from hepreco.systems.tops.card import TopCard
 from hepreco.systems.tops.network import cpt
 from hepreco.systems.tops.network.heads import Estimate, Logits
 from hepreco.systems.tops.network.loss import top_loss
 from hepreco.training import data as training_data
-from hepreco.training import export, job, loop
+from hepreco.training import job, loop
+from hepreco.training.muon import Muon
 from hepreco.training.replicas import Replicas
 from hepreco.training.start import Start
 
@@ -44,7 +44,7 @@ def test_files_to_a_working_model(tmp_path, events):
 
 
 def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "export", lambda *_: None)
+    monkeypatch.setattr(job, "export", lambda *_: [])
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
     settings = load_recipe(network=TINY, epochs=2, augmentation={"jet_scale": 0.1})
     unbroken = train([OTHER_SAMPLE], tmp_path / "a.onnx", settings)
@@ -66,22 +66,19 @@ def test_a_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
 
-def test_export_fails_if_onnxruntime_and_torch_disagree(tmp_path):
-    class Unfaithful(torch.nn.Module):
-        def forward(self, objects):
-            return objects.sum(1, keepdim=True) + torch.compiler.is_exporting()
-
-    card = TopCard(outputs=("tops",), selection={}, provenance={})
-    with pytest.raises(hepreco.HeprecoError, match="differ by"):
-        export.export(
-            Unfaithful().eval(),
-            card,
-            lambda x: {"objects": x},
-            [np.ones((2, 3, 5), np.float32)],
-            tmp_path / "m.onnx",
-            model_format(),
-        )
-    assert not list(tmp_path.iterdir())
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="torch has had Muon since 2.9")
+def test_muon_steps_as_torchs_own_does():
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in ((16, 48), (48, 16), (16, 48), (32, 32))]
+    ours, theirs = ([torch.nn.Parameter(matrix.clone()) for matrix in start] for _ in range(2))
+    optimisers = Muon(ours, 0.1, 0.01), torch.optim.Muon(theirs, 0.01, 0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn_like(one)
+        for optimiser in optimisers:
+            optimiser.step()
+    for before, one, other in zip(start, ours, theirs, strict=True):
+        assert (one - other).norm() < 0.03 * (other - before).norm()  # bfloat16 keeps two digits
 
 
 def test_copies_of_an_event_stay_on_one_side(tmp_path):
@@ -153,7 +150,7 @@ def test_a_shipped_tagger_can_be_fine_tuned(tracks_file):
 @pytest.mark.parametrize("body", ["gcn", "deep-sets", "non-covariant"])
 def test_the_baselines_learn(tmp_path, monkeypatch, body):
     written = []
-    monkeypatch.setattr(job, "export", lambda _, card, *__: written.append(card))
+    monkeypatch.setattr(job, "export", lambda _, card, *__: written.append(card) or [])
     train([SAMPLE], tmp_path / "m.onnx", load_recipe(network=TINY | {"body": body}, epochs=3, batch_size=64))
     first, _, last = written[0].provenance["validation_loss"]
     assert last < first

@@ -17,6 +17,7 @@ from hepreco.errors import HeprecoError, one_line
 from hepreco.physics.arrays import Array
 from hepreco.progress import progress_bar
 from hepreco.training.data import Dataset
+from hepreco.training.muon import Muon
 from hepreco.training.recipe import Recipe
 from hepreco.training.settings import Training
 
@@ -128,7 +129,7 @@ def optimisers_for(network: nn.Module, settings: Training) -> list[torch.optim.O
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)
     if not hidden:
         return [adam]
-    return [adam, torch.optim.Muon(hidden, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw")]
+    return [adam, Muon(hidden, settings.weight_decay)]
 
 
 def _schedule(name: str, step: int, steps: int) -> float:
