@@ -5,6 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hepreco.errors import HeprecoError
+
+
+@contextmanager
+def saving(place: object) -> Iterator[None]:
+    """Turn a failure to write in the block, such as a full disk, into one line that names the place."""
+    try:
+        yield
+    except OSError as error:
+        raise HeprecoError(f"{place}: cannot be written ({error.strerror or error})") from error
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -12,13 +12,16 @@ import onnxscript.optimizer
 import torch
 from torch import nn
 
-from hepreco.atomic import replacing
+from hepreco.atomic import replacing, saving
 from hepreco.batching import Network
-from hepreco.errors import HeprecoError
+from hepreco.errors import naming
 from hepreco.physics.arrays import Array
+from hepreco.training.agreement import check_agreement
 from hepreco.training.recipe import Card
 
-TOLERANCE = 2e-3  # of each output's largest size, or of 1
+# Experiments' frameworks lag behind: CMSSW 14 has onnxruntime 1.17, which reads no later version of the format.
+IR_VERSION = 9
+OPSET = 18
 
 
 @dataclass(frozen=True)
@@ -38,27 +41,27 @@ def export(
     checks: list[Array],
     path: Path,
     model_format: ModelFormat,
-) -> None:
-    """`checks` are batches of features of several lengths, and `inputs` makes the network's inputs from one."""
+) -> list[str]:
+    """Write the model, and return a description of each checked example whose answer is decided by rounding.
+
+    `checks` are batches of features of several lengths, and `inputs` makes the network's inputs from one.
+    """
+
+    @torch.no_grad()
+    def in_torch(batch: dict[str, Array]) -> dict[str, Array]:
+        outputs = network(*map(torch.from_numpy, batch.values()))
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        return {name: output.numpy() for name, output in zip(card.outputs, outputs, strict=True)}
+
     # An axis of length 1 in the example would be frozen.
     proto = _as_onnx(network, inputs(np.resize(checks[0][0], (5, 7, checks[0].shape[2]))), card.outputs)
     proto.metadata_props.add(key=model_format.metadata_key, value=card.model_dump_json())
     content = proto.SerializeToString()
-    run = model_format.open(content)
-    for batch in checks:
-        with torch.no_grad():
-            outputs = network(*map(torch.from_numpy, inputs(batch).values()))
-        expectations = outputs if isinstance(outputs, tuple) else (outputs,)
-        for found, expected in zip(run(inputs(batch)).values(), map(np.asarray, expectations), strict=True):
-            size = np.abs(expected).reshape(-1, expected.shape[-1]).max(axis=0, initial=1)
-            each = (np.abs(found - expected) / size).reshape(len(found), -1).max(axis=1)
-            # A rare event on the edge between two answers magnifies rounding a thousand times.
-            if not (np.quantile(each, 0.9) <= TOLERANCE and each.max() <= 25 * TOLERANCE):
-                raise HeprecoError(
-                    f"{path}: not written: onnxruntime and torch differ by {each.max():.2g} at {batch.shape[1]} objects"
-                )
-    with replacing(path) as scratch:
+    with naming(f"{path}: not written"):
+        ill_conditioned = check_agreement(model_format.open(content), in_torch, map(inputs, checks))
+    with saving(path), replacing(path) as scratch:
         scratch.write_bytes(content)
+    return ill_conditioned
 
 
 def _as_onnx(network: nn.Module, example: dict[str, Array], outputs: tuple[str, ...]) -> onnx.ModelProto:
@@ -73,6 +76,7 @@ def _as_onnx(network: nn.Module, example: dict[str, Array], outputs: tuple[str, 
             arguments,
             input_names=list(example),
             output_names=outputs,
+            opset_version=OPSET,
             dynamic_shapes=free_axes,
             optimize=False,
             verbose=False,
@@ -85,6 +89,7 @@ def _as_onnx(network: nn.Module, example: dict[str, Array], outputs: tuple[str, 
     while len(graph.inputs) > len(example):
         graph.inputs.pop()
     proto = program.model_proto
+    proto.ir_version = IR_VERSION
     # The exporter's notes are stack traces, with the paths of whoever trained the model.
     written = proto.graph
     for part in (written, *written.node, *written.input, *written.output, *written.value_info, *written.initializer):

@@ -70,7 +70,8 @@ def train(
     batches = examples.batches(nominal.validation, 32, np.random.default_rng(0))
     one_of_each_length = {examples.objects.counts[batch[0]]: batch for batch in batches}
     checks = [examples.batch(batch)["objects"] for batch in one_of_each_length.values()]
-    export(network, card, recipe.inputs, checks, output, model_format)
+    for example in export(network, card, recipe.inputs, checks, output, model_format):
+        log(f"Ill-conditioned in the export check: {example}.")
     checkpoint.path.unlink(missing_ok=True)
     return network
 
