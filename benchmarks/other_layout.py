@@ -14,8 +14,8 @@ from scipy.stats import mannwhitneyu
 
 import hepreco
 from hepreco.learning import load_recipe
-from hepreco.report.summary import summarise
-from hepreco.report.tables import tables_of
+from hepreco.report.terminal import show_table
+from hepreco.systems.flavour.summary import FlavourSummary
 
 SETTINGS = Path(__file__).parents[1] / "processors/training/one_jet_per_entry.yaml"
 TAGGERS = {
@@ -37,7 +37,7 @@ def main(data, folder):
         layout=settings.layout,
         selection={"btag": "none", "met": "none"},
     )
-    print(tables_of(summarise(hepreco.run(analysis, folder, plots=False)), "")["rejection"].to_text())
+    show_table(next(FlavourSummary(hepreco.run(analysis, folder, plots=False)).tables()))
 
     # The rejections rest on few jets. The area under the curve uses them all, and resampling gives paired errors.
     events = hepreco.read(data / "tracks_validation.root", settings.layout)

@@ -1,7 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
-import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import click
 from hepreco.errors import HeprecoError, require_extra
 
 if TYPE_CHECKING:
-    from hepreco.report.stored import Results
+    from hepreco.report.page import Report
 
 _PATH = click.Path(path_type=Path)
 _SCAN = {"jet_scale": (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2), "jet_resolution": (0.05, 0.1, 0.2)}
@@ -46,7 +46,7 @@ def demo(output: Path) -> None:
     """Run the main job on the packaged samples."""
     from hepreco import jobs
 
-    _show(jobs.run(Path(__file__).with_name("samples") / "demo.yaml", output, workers=1, log=_note), output)
+    jobs.run(Path(__file__).with_name("samples") / "demo.yaml", output, workers=1, log=_note, show=_show(output))
 
 
 @commands.command()
@@ -84,7 +84,7 @@ def run(
     if scan and not analysis.scan:
         analysis = analysis.model_copy(update={"scan": _SCAN})
     options = _given(workers=workers, scheduler=scheduler, chunk_size=chunk_size)
-    _show(jobs.run(analysis, output, plots=plots, log=_note, **options), output)
+    jobs.run(analysis, output, plots=plots, log=_note, show=_show(output), **options)
 
 
 @commands.command()
@@ -93,7 +93,7 @@ def plot(folder: Path) -> None:
     """Redraw the plots and tables from saved results."""
     from hepreco import jobs
 
-    _show(jobs.plot(folder), folder)
+    jobs.plot(folder, show=_show(folder))
 
 
 @commands.command()
@@ -189,26 +189,7 @@ def _note(text: str) -> None:
     click.echo(f"note: {text}")
 
 
-def _show(results: "Results", folder: Path) -> None:
-    from hepreco.report.tables import tables_of
+def _show(folder: Path) -> "Callable[[Report], None]":
+    from hepreco.report.terminal import show
 
-    summary = json.loads((folder / "summary.json").read_bytes())
-    tables = tables_of(summary, results.data_label)
-    for name in ("yields", "resolution", "rejection", "classification", "speedup"):
-        if name in tables:
-            click.echo(f"\n{tables[name].to_text()}")
-    counts = {
-        "events": "events read",
-        "selected": "selected",
-        "jets": "jets",
-        "reconstructable": "reconstructable tops",
-    }
-    click.echo(
-        "\n"
-        + ", ".join(
-            f"{summary[key]} {text}"
-            for key, text in counts.items()
-            if summary.get(key) or key in ("events", "selected")
-        )
-    )
-    click.echo(f"Report: {folder / 'report.html'}")
+    return lambda report: show(report, folder)

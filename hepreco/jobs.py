@@ -6,13 +6,14 @@ from typing import Any
 
 from hepreco.paths import Files, as_names
 from hepreco.physics.variations import Variation
-from hepreco.report.folder import staged
-from hepreco.report.page import write_report
+from hepreco.report.folder import locked, staged
+from hepreco.report.page import Report, write_report
 from hepreco.report.stored import Results
 from hepreco.running.analysis import Analysis
 from hepreco.running.executors import executor_for
 from hepreco.running.filesets import analysis_of
 from hepreco.running.runner import Run
+from hepreco.systems import SYSTEMS
 
 CHUNK_SIZE = 50_000
 
@@ -28,6 +29,7 @@ def run(
     variations: Mapping[str, Variation] | None = None,
     branches: Iterable[str] = (),
     log: Callable[[str], None] = lambda _: None,
+    show: Callable[[Report], None] = lambda _: None,
 ) -> Results:
     """Run an analysis, or the default one on plain files, and write its results folder.
 
@@ -37,23 +39,26 @@ def run(
     if not isinstance(inputs, Analysis):
         inputs = analysis_of(as_names(inputs))
     output = Path(output)
-    with executor_for(workers, scheduler) as executor:
+    with locked(output), executor_for(workers, scheduler) as executor:
         checked = Run(inputs, executor, variations, branches)
         for note in checked.plan.notes:
             log(note)
-        with staged(output, remove_stale=True) as staging:
+        paths = [file.path for files in checked.plan.files.values() for file in files]
+        with staged(output, remove_stale=True, inputs=paths) as staging:
             results, checkpoint = checked.process(output, staging, chunk_size)
             for note in results.notes[len(checked.plan.notes) :]:
                 log(note)
             results.save(staging)
-            write_report(results, staging, plots=plots)
-    checkpoint.remove()
+            report = write_report(results, staging, [system.summary for system in SYSTEMS], plots=plots)
+        checkpoint.remove()
+    show(report)
     return results
 
 
-def plot(folder: str | Path) -> Results:
+def plot(folder: str | Path, *, show: Callable[[Report], None] = lambda _: None) -> Results:
     """Remake the tables, figures and report from a folder's results.json."""
-    results = Results.load(folder)
-    with staged(Path(folder), remove_stale=False) as staging:
-        write_report(results, staging)
+    with locked(Path(folder)), staged(Path(folder), remove_stale=False) as staging:
+        results = Results.load(folder)
+        report = write_report(results, staging, [system.summary for system in SYSTEMS])
+    show(report)
     return results

@@ -3,14 +3,16 @@
 import lzma
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 import hepreco
 from hepreco.report import canvas
-from hepreco.report import page as report
-from hepreco.report.summary import summarise
-from hepreco.report.tables import tables_of
+from hepreco.report.page import Report
+from hepreco.report.summary import Plot
+from hepreco.systems import SYSTEMS
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -20,8 +22,8 @@ class Saved:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "results.json").write_bytes(lzma.decompress((RESULTS / f"{name}.json.xz").read_bytes()))
             self.results = hepreco.Results.load(folder)
-        self.summary = summarise(self.results)
-        self.tables = tables_of(self.summary, self.results.data_label)
+        self.report = Report(self.results, [system.summary for system in SYSTEMS])
+        self.summary, self.tables = self.report.numbers(), self.report.tables
 
 
 class Page:
@@ -49,15 +51,10 @@ class Page:
 
     def figures(self, saved, *patterns, x_labels=None):
         """Those of a run's own figures whose names match."""
-        with canvas.styled(saved.results.style):
-            plots = [
-                p for p in report.figures(saved.results, saved.summary) if any(fnmatch(p.name, n) for n in patterns)
-            ]
-            for pattern in patterns:
-                for plot in [plot for plot in plots if fnmatch(plot.name, pattern)] or _missing(pattern):
-                    for axes in plot.figure.axes if x_labels else ():
-                        axes.set_xlabel(x_labels.get(axes.get_xlabel(), axes.get_xlabel()))
-                    self._add(plot)
+        plots = [plot for gallery in saved.report.galleries() for plot in gallery.plots]
+        for pattern in patterns:
+            for plot in [plot for plot in plots if fnmatch(plot.name, pattern)] or _missing(pattern):
+                self._add(saved, replace(plot, draw=partial(_relabelled, plot.draw, x_labels or {})))
 
     @contextmanager
     def figure(self, saved, name, caption, lines=()):
@@ -65,14 +62,22 @@ class Page:
         with canvas.styled(saved.results.style):
             (figure, axes), entries = canvas.frame(), []
             yield axes, entries
-            canvas.finish_simulation(axes, saved.results, "simulation", list(lines), entries)
-            self._add(canvas.Plot(name, "", caption, figure))
+            canvas.finish_simulation(axes, saved.results.style, "simulation", list(lines), entries)
+            self._add(saved, Plot(name, caption, lambda: figure))
 
-    def _add(self, plot):
-        plot.save(self._folder)
+    def _add(self, saved, plot):
+        for name, content in canvas.render(saved.results.style, plot).items():
+            (self._folder / name).write_bytes(content)
         self._lines.append(
             f'<a href="{plot.name}.pdf"><img src="{plot.name}.png" width="330" alt="{plot.caption}"></a>'
         )
+
+
+def _relabelled(draw, x_labels):
+    figure = draw()
+    for axes in figure.axes:
+        axes.xaxis.label.set_text(x_labels.get(axes.get_xlabel(), axes.get_xlabel()))
+    return figure
 
 
 def _missing(pattern):

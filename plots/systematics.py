@@ -91,7 +91,7 @@ def efficiencies(study, mass):
     title = (
         f"A {mass} GeV mediator: efficiencies in %, at 1% background. Errors are over three seeds, and at least 0.01."
     )
-    return TextTable(title, header, rows)
+    return TextTable("efficiencies", title, header, rows)
 
 
 def styles():
@@ -145,4 +145,4 @@ def fits(results):
             mean = Measured(shifted["mean"], shifted["spread"] / n**0.5)
             rows.append([training, f"{shifted['scale']:+.0%}", f"{shifted['error']:.3f}", "", mean, *coverage])
     header = ["training", "true scale", "error", "with the scale known", "mean fit", "68% coverage", "95% coverage"]
-    return TextTable("The signal strength, whose true value is 1, in 10/fb", header, rows)
+    return TextTable("fits", "The signal strength, whose true value is 1, in 10/fb", header, rows)

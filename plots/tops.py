@@ -4,13 +4,13 @@ import numpy as np
 from page import Saved
 
 from hepreco.report import canvas
-from hepreco.report.distribution import Measured
+from hepreco.report.distribution import percent
 from hepreco.report.text_table import TextTable
 
 QUANTITIES = {"pt": r"$p_\mathrm{T}$", "rapidity": "$y$", "phi": r"$\phi$"}
 COLUMNS = ["pT", "rapidity", "phi"]
 SIZES = (2, 10, 50, 200)
-# From S. Qiu, S. Han, X. Ju, B. Nachman and H. Wang, 1 November 2022, in percent. A share of tops comes first.
+# From S. Qiu, S. Han, X. Ju, B. Nachman and H. Wang, 1 November 2022, in percent. A fraction of tops comes first.
 TALK_TTH = {
     "all": (100.0, 12.1, 16.9, 8.4),
     "reconstructable": (23.9, 7.2, 7.0, 4.8),
@@ -31,8 +31,8 @@ WIDE = "cpt-ttH-wide (also soft and forward jets)"
 
 
 def resolution(saved, process, method, category="all", quantities=QUANTITIES):
-    found = saved.summary["resolution"][process][method][category]["resolution"]
-    return [Measured(100 * found[q]["value"], 100 * found[q]["error"]) for q in quantities]
+    found = saved.summary["resolution"][process][method][category].resolution
+    return [percent(found[q]) for q in quantities]
 
 
 def by_category(saved, process, models, published):
@@ -40,9 +40,9 @@ def by_category(saved, process, models, published):
     for category, numbers in published.items():
         rows.append([category, "the talk", *numbers])
         for method, label in models.items():
-            share = 100 * saved.summary["resolution"][process][method][category]["fraction"]
-            rows.append([category, label, share, *resolution(saved, process, method, category)])
-    return TextTable(f"Resolution on {process}, in %", ["tops", "model", "share", *COLUMNS], rows)
+            fraction = 100 * saved.summary["resolution"][process][method][category].fraction
+            rows.append([category, label, fraction, *resolution(saved, process, method, category)])
+    return TextTable("", f"Resolution on {process}, in %", ["tops", "model", "fraction", *COLUMNS], rows)
 
 
 def draw(page):
@@ -58,7 +58,7 @@ def draw(page):
         ["ours", label, *resolution(talk, "ttH", m, "reconstructable", [*QUANTITIES, "mass"])]
         for m, label in methods.items()
     ]
-    page.table(TextTable("Resolution on reconstructable tops in ttH, in %", ["", "method", *COLUMNS, "mass"], rows))
+    page.table(TextTable("", "Resolution on reconstructable tops in ttH, in %", ["", "method", *COLUMNS, "mass"], rows))
     page.table(talk.tables["triplets"])
 
     page.heading("Trained on ttH, tested on other processes")
@@ -68,7 +68,7 @@ def draw(page):
             [process, "the talk", *numbers],
             *([process, label, *resolution(talk, process, m)] for m, label in models.items()),
         ]
-    page.table(TextTable("Resolution on all tops, in %", ["process", "model", *COLUMNS], rows))
+    page.table(TextTable("", "Resolution on all tops, in %", ["process", "model", *COLUMNS], rows))
 
     page.heading("Four tops")
     four = Saved("tops_four")
@@ -87,7 +87,7 @@ def architectures(page, talk):
     title = (
         "Resolution on ttH, in %, after equal training times on 200,000 events. The talk gives no numbers for these."
     )
-    page.table(TextTable(title, ["network", *COLUMNS], [[label, *row] for label, row in found.items()]))
+    page.table(TextTable("", title, ["network", *COLUMNS], [[label, *row] for label, row in found.items()]))
     with page.figure(talk, "architectures", "resolution of each architecture", [r"$t\bar{t}H$"]) as (axes, entries):
         for place, (label, row) in enumerate(found.items()):
             values, errors = canvas.unpacked(row)
@@ -126,12 +126,12 @@ def beyond_the_talk(page, talk, four):
     for saved in (detector, talk, four):
         for process, methods in saved.summary["top_details"].items():
             rows += [
-                [process, name, *map(_spans, found["coverage"].values())]
+                [process, name, *map(_spans, found.coverage.values())]
                 for name, found in methods.items()
-                if "coverage" in found
+                if found.coverage
             ]
     title = "True tops within the 68% intervals, in %: of all, and the least and most in a bin of predicted pT"
-    page.table(TextTable(title, ["process", "model", *COLUMNS], rows))
+    page.table(TextTable("", title, ["process", "model", *COLUMNS], rows))
     page.figures(detector, "tops_tt_cpt_coverage_*", "tops_tt_cpt_probabilities")
 
     page.heading("Fine-tuning to another detector")
@@ -139,5 +139,5 @@ def beyond_the_talk(page, talk, four):
 
 
 def _spans(coverage):
-    bins = [100 * share["value"] for share in coverage["by_predicted_pt"] if share]
-    return f"{100 * coverage['all']['value']:.1f} ({min(bins):.1f} to {max(bins):.1f})"
+    bins = [100 * fraction.value for fraction in coverage.by_predicted_pt if fraction]
+    return f"{100 * coverage.all.value:.1f} ({min(bins):.1f} to {max(bins):.1f})"

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import matplotlib as mpl
@@ -12,13 +11,15 @@ import mplhep
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from hepreco.physics.arrays import Array
 from hepreco.report.distribution import Measured
-from hepreco.report.stored import Results, Style
+from hepreco.report.stored import Style
+from hepreco.report.summary import Plot
 
 # M. Petroff's sequence for colour-blind readers, arXiv:2107.02270.
 COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd")
@@ -27,16 +28,14 @@ MARKERS = ("o", "s", "^", "D", "v", "P")
 _MARGINS = {"left": 0.16, "right": 0.95, "bottom": 0.12, "top": 0.93}
 
 
-@dataclass(frozen=True)
-class Plot:
-    name: str
-    section: str
-    caption: str
-    figure: Figure
-
-    def save(self, folder: Path) -> None:
-        self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
-        self.figure.savefig(folder / f"{self.name}.png", dpi=110, pil_kwargs={"compress_level": 3})
+def render(style: Style, plot: Plot) -> dict[str, bytes]:
+    """Draw a figure, and return the contents of its PDF and PNG files by their names."""
+    pdf, png = BytesIO(), BytesIO()
+    with styled(style):
+        figure = plot.draw()
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        figure.savefig(png, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+    return {f"{plot.name}.pdf": pdf.getvalue(), f"{plot.name}.png": png.getvalue()}
 
 
 @contextmanager
@@ -83,32 +82,24 @@ def maths(label: str) -> str:
     return label
 
 
-def label_of(results: Results, name: str) -> str:
-    return maths(results.style.labels[name]) if name in results.style.labels else literal(name)
+def label_of(style: Style, name: str) -> str:
+    return maths(style.labels[name]) if name in style.labels else literal(name)
 
 
-def heading(axes: Axes, results: Results, *, with_data: bool, with_luminosity: bool) -> None:
-    """Above the frame: whose results these are, on the left, and of how much running, on the right."""
-    style = results.style
-    is_real = with_data and results.data_label == "Data"
+def heading(axes: Axes, style: Style, *, is_real: bool = False, luminosity: float | None = None) -> None:
+    """The experiment's label above the frame. It states no experiment, energy or luminosity that was not given."""
     status = " ".join(filter(None, ("" if is_real else "Simulation", literal(style.status))))
-    options: dict[str, Any] = {"textcoords": "offset points", "va": "baseline"}
-    name = axes.annotate(style.experiment or "", (0, 1), (0, 7), "axes fraction", weight="bold", size=20, **options)
-    start = name if style.experiment else "axes fraction"
-    axes.annotate(
-        status,
-        (bool(style.experiment), 1),
-        (5 * bool(style.experiment), 7),
-        (start, "axes fraction"),
-        style="italic",
-        size=16,
-        **options,
-    )
-    running = [f"{style.energy:g} TeV"] if style.energy else []
-    if results.luminosity and with_luminosity:
-        value, unit = (results.luminosity / 1000, "fb") if results.luminosity >= 1000 else (results.luminosity, "pb")
-        running.insert(0, f"{value:.3g} {unit}$^{{-1}}$")
-    axes.annotate(", ".join(running), (1, 1), (0, 7), "axes fraction", ha="right", size=15, **options)
+    running = f"{style.energy:g} TeV" if style.energy else ""
+    if luminosity:
+        value, unit = (luminosity / 1000, "fb") if luminosity >= 1000 else (luminosity, "pb")
+        digits = np.format_float_positional(value, max(3, len(str(int(value)))), fractional=False, trim="-")
+        running = f"{digits} {unit}$^{{-1}}$" + (f" ({running})" if running else "")
+    # mplhep draws the whole figure to measure its label, and a hidden figure takes no time to draw.
+    figure = FigureCanvasAgg(axes.figure).figure  # type: ignore[arg-type]
+    figure.set_visible(False)
+    mplhep.label.exp_label(exp=style.experiment or "", llabel=status, rlabel=running, loc=0, fontsize=16, ax=axes)
+    figure.set_visible(True)
+    axes.yaxis.get_offset_text().set(x=-0.01, horizontalalignment="right")  # a power of ten makes way for the label
 
 
 def annotate(
@@ -126,7 +117,7 @@ def annotate(
             labelspacing=0.3,
             columnspacing=1,
         )
-    row = 19 / 72 * axes.figure.dpi / axes.bbox.height  # a line of the legend, as a share of the frame
+    row = 19 / 72 * axes.figure.dpi / axes.bbox.height  # a line of the legend, as a fraction of the frame
     free = max(0.92 - row * max(len(lines), -(-len(entries) // columns)), 0.3)
     if axes.get_yscale() == "log":
         axes.set_ylim(lowest, lowest * (highest / lowest) ** (1 / free))
@@ -135,7 +126,7 @@ def annotate(
 
 
 def finish_simulation(
-    axes: Axes, results: Results, group: str, lines: list[str], entries: Sequence[tuple[Any, str]]
+    axes: Axes, style: Style, group: str, lines: list[str], entries: Sequence[tuple[Any, str]]
 ) -> None:
     """Heading, text, legend and y range of a figure that compares with the truth."""
     highest, lowest = axes.dataLim.y1, min(1.15 * axes.dataLim.y0, 0) if np.isfinite(axes.dataLim.y0) else 0
@@ -144,24 +135,27 @@ def finish_simulation(
         axes.set_yscale("linear")
     if axes.get_yscale() == "log":
         lowest = max(0.8 * axes.dataLim.minposy, 1e-5 * highest)
-    annotate(axes, [*process_label(results, group), *lines], entries, lowest, highest)
-    heading(axes, results, with_data=False, with_luminosity=False)
+    annotate(axes, [*process_label(style, group), *lines], entries, lowest, highest)
+    heading(axes, style)
 
 
-def process_label(results: Results, group: str) -> list[str]:
+def process_label(style: Style, group: str) -> list[str]:
     """Nothing for plain files, of which the heading says all that is known."""
-    return [] if group == "simulation" else [label_of(results, group)]
+    return [] if group == "simulation" else [label_of(style, group)]
 
 
 def steps(axes: Axes, edges: Array, values: Array, errors: Array, **style: Any) -> Any:
     band(axes, edges, values - errors, values + errors, facecolor=style["color"], alpha=0.25)
-    return mplhep.histplot(values, edges, yerr=False, edges=False, flow="none", linewidth=1.8, ax=axes, **style)[
-        0
-    ].stairs
+    return axes.stairs(values, edges, baseline=None, linewidth=1.8, **style)
+
+
+def curve(axes: Axes, x: Array, values: Array, errors: Array, **style: Any) -> Any:
+    axes.fill_between(x, values - errors, values + errors, color=style["color"], alpha=0.25, linewidth=0)
+    return axes.plot(x, values, linewidth=1.8, **style)[0]
 
 
 def unpacked(points: Sequence[Measured | None]) -> tuple[Array, Array]:
-    """Values and errors, with NaN where nothing was measured."""
+    """Values and uncertainties, with NaN where nothing was measured."""
     values, errors = np.array([(point.value, point.error) if point else (np.nan, np.nan) for point in points]).T
     return values, errors
 
@@ -191,10 +185,16 @@ def band(axes: Axes, edges: Array, low: Array, high: Array, **style: Any) -> Any
     )
 
 
+def are_equal(edges: Array) -> bool:
+    """Whether all bins have the same width."""
+    return np.allclose(np.diff(edges), edges[1] - edges[0], rtol=1e-6, atol=0)
+
+
 def per_bin(what: str, edges: Array, x_label: str) -> str:
-    """Such as "Events / 25 GeV"."""
-    widths = np.diff(edges)
-    if not np.allclose(widths, widths[0]):
-        return f"{what} / bin"
+    """Such as "Events / 25 GeV". Unequal bins must be drawn divided by their widths, and get "Events / GeV"."""
+    width = edges[1] - edges[0]
     unit = x_label.rpartition("[")[2].removesuffix("]") if x_label.endswith("]") else ""
-    return what if widths[0] == 1 and not unit else f"{what} / {widths[0]:.3g} {unit}".rstrip()
+    if not are_equal(edges):
+        return f"{what} / {unit or 'bin width'}"
+    digits = np.format_float_positional(width, 4 if width >= 100 else 3, fractional=False, trim="-")
+    return what if width == 1 and not unit else f"{what} / {digits} {unit}".rstrip()

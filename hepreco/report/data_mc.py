@@ -3,145 +3,197 @@
 Drawn here and not by `mplhep.comp.data_model`, which refuses negative bins and hides data over empty ones.
 """
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
-import mplhep
 import numpy as np
 from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hepreco.paths import slug
 from hepreco.physics.arrays import Array
 from hepreco.report import canvas
-from hepreco.report.distribution import Histogram, sums_of
 from hepreco.report.stack import Stack, stack_of
-from hepreco.report.stored import NOMINAL, Results
+from hepreco.report.stored import Results, Style
+from hepreco.report.yields import process_name
 
 _STATISTICAL: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "hatch": "////", "alpha": 0.55}
-_TOTAL: dict[str, Any] = {"facecolor": "black", "alpha": 0.2}
-
-
-def data_mc_plots(results: Results) -> Iterator[canvas.Plot]:
-    for region in results.regions:
-        for observable in results.observables:
-            figure = draw(results, region, observable)
-            yield canvas.Plot(f"{slug(region)}_{observable}", f"Region: {region}", observable, figure)
+_WHOLE: dict[str, Any] = {"facecolor": "black", "alpha": 0.2}
+_MARK: dict[str, Any] = {"color": canvas.COLOURS[2], "markersize": 7, "linestyle": "none"}
 
 
 def draw(results: Results, region: str, observable: str) -> Figure:
-    stack = stack_of(results, region, observable)
-    axis = next(iter(results.datasets.values())).histograms[observable].axes["x"]
-    edges, x_label = axis.edges, canvas.maths(axis.label)
-    scale, lines = _scale_and_remarks(results, region)
-    if stack.processes and stack.data is not None:
-        figure, main, ratio = canvas.frame_with_ratio()
-        _draw_ratio(ratio, stack, stack.data, scale)
-        ratio.set(xlabel=x_label, ylabel=f"{results.data_label} / sim.".replace("Pseudo-data", "Pseudo"))
-    else:
-        figure, main = canvas.frame()
-        main.set_xlabel(x_label)
-
-    entries: list[tuple[Any, str]] = []
-    extent: list[Array] = [np.zeros(1)]
-    if stack.data is not None:
-        counts = stack.data.values()
-        entries.append((_points(main, edges, counts, poisson_interval(counts)), results.data_label))
-        extent += [counts, poisson_interval(counts)[1]]
-    if stack.processes:
-        entries += _draw_simulation(main, results, stack, scale, extent)
-
-    values = np.concatenate(extent)
-    lowest = 1.15 * values.min()
-    # A logarithmic axis would hide negative bins.
-    if observable in results.log_scale and values.max() > 0 and lowest >= 0:
-        main.set_yscale("log")
-        lowest = max(0.5 * values[values > 0].min(), 1e-6 * values.max())
-    elif lowest < 0:
-        main.axhline(0, color="black", linewidth=0.8)
-    weighted = not results.data and not any(dataset.cross_section for dataset in results.datasets.values())
-    main.set(xlim=edges[[0, -1]], ylabel=canvas.per_bin("Weighted entries" if weighted else "Entries", edges, x_label))
-    canvas.annotate(main, lines, entries, lowest, values.max())
-    canvas.heading(main, results, with_data=stack.data is not None, with_luminosity=True)
-    return figure
+    stack, counted = stack_of(results, region, observable), stack_of(results, region)
+    return Comparison.of(results, region, observable, stack, counted).draw()
 
 
-def _scale_and_remarks(results: Results, region: str) -> tuple[float, list[str]]:
-    """Without a luminosity, simulation is drawn with the data's number of events."""
-    scale, lines = 1.0, [canvas.label_of(results, region) if region != "selected" else "Selected events"]
-    counted = stack_of(results, region)
-    if results.data and region in results.blinded:
-        lines.append("Data blinded")
-    elif counted.processes and counted.data is not None and not results.luminosity:
-        simulated, observed = counted.total().values()[0], counted.data.values()[0]
-        if simulated > 0 and observed > 0:
-            scale = observed / simulated
-        lines.append("Sim. scaled to data" if simulated > 0 and observed > 0 else "Sim. not normalised")
-    if lost := {loss.path for dataset in results.data for loss in dataset.lost}:
-        lines.append(f"Data lost from {len(lost)} file{'s' * (len(lost) > 1)}")
-    return scale, lines
+class _Band(NamedTuple):
+    label: str
+    down: Array
+    up: Array
+    style: dict[str, Any]
 
 
-def _errors(stack: Stack, scale: float) -> tuple[Array, Array, Array, Array]:
-    """The total, its statistical error, and its whole error down and up."""
-    total = stack.total()
-    statistical = np.sqrt(sums_of(total, flow=False)[1])
-    down, up = (np.hypot(statistical, systematic) for systematic in stack.systematic_errors())
-    return scale * total.values(), scale * statistical, scale * down, scale * up
+@dataclass(frozen=True)
+class Comparison:
+    """All that one figure shows, as entries in each bin."""
 
+    style: Style
+    edges: Array
+    x_label: str
+    quantity: str
+    is_logarithmic: bool
+    remarks: list[str]
+    luminosity: float | None
+    processes: dict[str, Array]
+    bands: list[_Band]
+    data: Array | None
+    data_label: str
 
-def _draw_simulation(
-    axes: Axes, results: Results, stack: Stack, scale: float, extent: list[Array]
-) -> list[tuple[Any, str]]:
-    """Positive contents stack up from zero and negative ones down, with a line for their sum."""
-    edges = stack.total().axes[0].edges
-    above, below = np.zeros((2, len(edges) - 1))
-    entries = []
-    for (group, variations), colour in reversed(list(zip(stack.processes.items(), cycle(canvas.COLOURS)))):
-        values = scale * variations[NOMINAL].values()
-        base = np.where(values >= 0, above, below)
-        label = "Simulation" if group == "simulation" else canvas.label_of(results, group)
-        entries.append((canvas.band(axes, edges, base, base + values, facecolor=colour), label))
-        above, below = above + np.maximum(values, 0), below + np.minimum(values, 0)
-    entries.reverse()
-    total, statistical, down, up = _errors(stack, scale)
-    axes.stairs(total, edges, baseline=None, color="black", linewidth=0.8)
-    entries.append((canvas.band(axes, edges, total - statistical, total + statistical, **_STATISTICAL), "Stat."))
-    if np.any(down + up > 2 * statistical):
-        entries.append((canvas.band(axes, edges, total - down, total + up, **_TOTAL), "Stat. and syst."))
-    extent += [above, below, total + up]
-    return entries
+    @classmethod
+    def of(cls, results: Results, region: str, observable: str, stack: Stack, counted: Stack) -> "Comparison":
+        """`counted` is the region's yield. Without a luminosity, simulation gets the data's number of events."""
+        remarks = ["Selected events" if region == "selected" else canvas.label_of(results.style, region)]
+        quantity, whole = "Entries", "Stat. and syst."
+        if results.data and region in results.blinded:
+            remarks.append("Data blinded")
+        if stack.processes and not results.luminosity:
+            simulated = counted.sumw.sum(axis=(0, 2))
+            if counted.data is None:
+                has_cross_sections = any(dataset.cross_section for dataset in results.datasets.values())
+                quantity = r"Entries in 1 pb$^{-1}$" if has_cross_sections else "Weighted entries"
+            elif (observed := counted.data.values()[0]) > 0 and simulated[0] > 0:
+                # Each variation is scaled on its own: the scaling takes away what it does to the rate.
+                stack = stack.scaled(observed / np.where(simulated > 0, simulated, simulated[0]))
+                remarks.append("Sim. scaled to data")
+                whole = "Stat. and shape"
+            else:
+                remarks.append("Sim. not normalised")
+        lost = {loss.path for dataset in results.data for loss in dataset.lost}
+        if lost and stack.data is not None:
+            remarks.append(f"Data lost from {len(lost)} file{'s' * (len(lost) > 1)}")
+        if stack.has_underflow:
+            remarks.append("First bin has underflow")
+        if stack.has_overflow:
+            remarks.append("Last bin has overflow")
 
-
-def _draw_ratio(axes: Axes, stack: Stack, data: Histogram, scale: float) -> None:
-    edges, counts = data.axes[0].edges, data.values()
-    total, statistical, down, up = _errors(stack, scale)
-    denominator = np.where(total > 0, total, np.nan)
-    for low, high, style in ((statistical, statistical, _STATISTICAL), (down, up, _TOTAL)):
-        if style is _STATISTICAL or np.any(down + up > 2 * statistical):
-            canvas.band(
-                axes, edges, 1 - np.nan_to_num(low / denominator), 1 + np.nan_to_num(high / denominator), **style
-            )
-    ratio = counts / denominator
-    _points(axes, edges, ratio, poisson_interval(counts) / denominator)
-
-    deviations = np.abs(ratio - 1)[np.isfinite(ratio)]
-    reach = 0.5 if len(deviations) and np.quantile(deviations, 0.9) < 0.4 else 1.0
-    axes.set(ylim=(1 - reach, 1 + reach), yticks=1 + reach * np.array([-0.5, 0, 0.5]))
-    # Arrows stand for points off the scale, and for data where no simulation is expected.
-    too_high = (ratio > 1 + reach) | ((counts > 0) & (total <= 0))
-    for outside, side, marker in ((too_high, 1, "^"), (ratio < 1 - reach, -1, "v")):
-        centres = data.axes[0].centers[outside]
-        axes.plot(
-            centres, np.full(len(centres), 1 + 0.88 * side * reach), marker, color=canvas.COLOURS[2], markersize=7
+        statistical = np.sqrt(stack.sumw2[:, 0].sum(axis=0))
+        down, up = (np.hypot(statistical, systematic) for systematic in stack.systematic_errors())
+        bands = [_Band("Stat.", statistical, statistical, _STATISTICAL)]
+        if not np.allclose([down, up], statistical, rtol=1e-9, atol=0):
+            bands.append(_Band(whole, down, up, _WHOLE))
+        return cls(
+            style=results.style,
+            edges=stack.axis.edges,
+            x_label=stack.axis.label,
+            quantity=quantity,
+            is_logarithmic=observable in results.log_scale,
+            remarks=remarks,
+            luminosity=results.luminosity,
+            processes=dict(zip(stack.processes, stack.sumw[:, 0].copy(), strict=True)),
+            bands=bands,
+            data=None if stack.data is None else stack.data.values(),
+            data_label=results.data_label,
         )
 
+    @property
+    def _total(self) -> Array:
+        return np.asarray(sum(self.processes.values()))
 
-def _points(axes: Axes, edges: Array, values: Array, interval: Array) -> Any:
-    errors = np.abs(interval - values)
-    drawn = mplhep.histplot(
-        values, edges, yerr=errors, histtype="errorbar", color="black", markersize=9, flow="none", ax=axes
-    )
-    return drawn[0].errorbar
+    @property
+    def _centres(self) -> Array:
+        return np.asarray(self.edges[1:] + self.edges[:-1]) / 2
+
+    def draw(self) -> Figure:
+        x_label = canvas.maths(self.x_label)
+        if self.processes and self.data is not None:
+            figure, main, ratio = canvas.frame_with_ratio()
+            self._draw_ratio(ratio, self.data)
+            ratio.set(xlabel=x_label, ylabel=f"{self.data_label} / sim.".replace("Pseudo-data", "Pseudo"))
+        else:
+            figure, main = canvas.frame()
+            main.set_xlabel(x_label)
+
+        # Bins of different widths are divided by them, or the binning would shape the spectrum.
+        widths = np.ones(len(self.edges) - 1) if canvas.are_equal(self.edges) else np.diff(self.edges)
+        entries: list[tuple[Any, str]] = []
+        heights = [np.zeros(1)]
+        if self.data is not None:
+            interval = poisson_interval(self.data) / widths
+            entries.append((self._points(main, self.data / widths, interval), self.data_label))
+            heights += [self.data / widths, interval[1]]
+        if self.processes:
+            entries += self._draw_simulation(main, widths, heights)
+
+        drawn = np.concatenate(heights)
+        lowest, highest = 1.15 * drawn.min(), drawn.max()
+        if self.is_logarithmic:
+            lowest, highest = (0.5 * drawn[drawn > 0].min(), highest) if highest > 0 else (0.1, 10)
+            main.set(ylim=(lowest, highest), yscale="log")
+            entries += self._mark_negative_bins(main)
+        elif lowest < 0:
+            main.axhline(0, color="black", linewidth=0.8)
+        main.set(xlim=self.edges[[0, -1]], ylabel=canvas.per_bin(self.quantity, self.edges, x_label))
+        canvas.annotate(main, self.remarks, entries, lowest, highest)
+        is_real = self.data is not None and self.data_label == "Data"
+        canvas.heading(main, self.style, is_real=is_real, luminosity=self.luminosity)
+        return figure
+
+    def _draw_simulation(self, axes: Axes, widths: Array, heights: list[Array]) -> list[tuple[Any, str]]:
+        """Positive contents stack up from zero and negative ones down, with a line for their sum."""
+        above, below = np.zeros((2, len(widths)))
+        entries = []
+        for (group, sumw), colour in reversed(list(zip(self.processes.items(), cycle(canvas.COLOURS)))):
+            values = sumw / widths
+            base = np.where(values >= 0, above, below)
+            entries.append((canvas.band(axes, self.edges, base, base + values, facecolor=colour), self._label(group)))
+            above, below = above + np.maximum(values, 0), below + np.minimum(values, 0)
+        entries.reverse()
+        total = self._total / widths
+        axes.stairs(total, self.edges, baseline=None, color="black", linewidth=0.8)
+        for label, down, up, style in self.bands:
+            entries.append((canvas.band(axes, self.edges, total - down / widths, total + up / widths, **style), label))
+        heights += [above, below, total, total + self.bands[-1].up / widths]
+        return entries
+
+    def _label(self, group: str) -> str:
+        if group in self.style.labels:
+            return canvas.label_of(self.style, group)
+        return "Simulation" if list(self.processes) == ["simulation"] else canvas.literal(process_name(group))
+
+    def _mark_negative_bins(self, axes: Axes) -> list[tuple[Any, str]]:
+        """A logarithmic axis cannot show them."""
+        negative = np.any([sumw < 0 for sumw in self.processes.values()], axis=0)
+        entries = []
+        for bins, face, label in (
+            (self._total < 0, _MARK["color"], "Negative total"),
+            (negative & (self._total >= 0), "white", "Negative process"),
+        ):
+            if bins.any():
+                x, at_the_foot = self._centres[bins], axes.get_xaxis_transform()
+                marks = axes.plot(x, np.full(len(x), 0.04), "v", markerfacecolor=face, transform=at_the_foot)
+                marks[0].set(**_MARK)
+                entries.append((marks[0], label))
+        return entries
+
+    def _draw_ratio(self, axes: Axes, counts: Array) -> None:
+        denominator = np.where(self._total > 0, self._total, np.nan)
+        for _, down, up, style in self.bands:
+            low, high = 1 - np.nan_to_num(down / denominator), 1 + np.nan_to_num(up / denominator)
+            canvas.band(axes, self.edges, low, high, **style)
+        ratio = counts / denominator
+        self._points(axes, ratio, poisson_interval(counts) / denominator)
+
+        deviations = np.abs(ratio - 1)[np.isfinite(ratio)]
+        reach = 0.5 if len(deviations) and np.quantile(deviations, 0.9) < 0.4 else 1.0
+        axes.set(ylim=(1 - reach, 1 + reach), yticks=1 + reach * np.array([-0.5, 0, 0.5]))
+        # Arrows stand for points off the scale, and for data where no simulation is expected.
+        too_high = (ratio > 1 + reach) | ((counts > 0) & (self._total <= 0))
+        for outside, side, marker in ((too_high, 1, "^"), (ratio < 1 - reach, -1, "v")):
+            axes.plot(self._centres[outside], np.full(outside.sum(), 1 + 0.88 * side * reach), marker=marker, **_MARK)
+
+    def _points(self, axes: Axes, values: Array, interval: Array) -> Any:
+        half_widths = None if canvas.are_equal(self.edges) else np.diff(self.edges) / 2
+        style: dict[str, Any] = {"fmt": ".", "color": "black", "markersize": 9, "elinewidth": 1}
+        return axes.errorbar(self._centres, values, np.abs(interval - values), half_widths, **style)

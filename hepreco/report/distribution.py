@@ -1,6 +1,6 @@
-"""Quantiles and shares of finely binned, weighted histograms, with their statistical errors."""
+"""Quantiles and fractions of finely binned, weighted histograms, with their statistical uncertainties."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import hist
@@ -14,13 +14,14 @@ MIN_EFFECTIVE_ENTRIES = 10
 
 @dataclass(frozen=True)
 class Measured:
+    """A value with its statistical uncertainty, which summary.json calls `error`."""
+
     value: float
     error: float
 
 
-def plain(measured: Measured | None) -> dict[str, float] | None:
-    """For JSON."""
-    return None if measured is None else asdict(measured)
+def percent(fraction: Measured | None) -> Measured | None:
+    return fraction and Measured(100 * fraction.value, 100 * fraction.error)
 
 
 def sums_of(histogram: Histogram, *, flow: bool = True) -> tuple[Array, Array]:
@@ -30,10 +31,10 @@ def sums_of(histogram: Histogram, *, flow: bool = True) -> tuple[Array, Array]:
 
 
 def proportion(part: float, part_variance: float, whole: float, whole_variance: float) -> Measured:
-    """A share of weighted entries, with its binomial error."""
-    share = part / whole
-    variance = (1 - share) ** 2 * part_variance + share**2 * max(whole_variance - part_variance, 0)
-    return Measured(float(share), float(np.sqrt(variance) / whole))
+    """A fraction of weighted entries, with its binomial uncertainty."""
+    fraction = part / whole
+    variance = (1 - fraction) ** 2 * part_variance + fraction**2 * max(whole_variance - part_variance, 0)
+    return Measured(float(fraction), float(np.sqrt(variance) / whole))
 
 
 class Distribution:
@@ -43,6 +44,11 @@ class Distribution:
         self.total, self._variance = float(sumw.sum()), float(sumw2.sum())
         self.effective_entries = self.total**2 / self._variance if self.total > 0 else 0.0
         self._edges, self._below, self._variance_below = edges, np.cumsum(sumw)[:-1], np.cumsum(sumw2)[:-1]
+
+    @classmethod
+    def of(cls, histogram: Histogram) -> "Distribution":
+        """Of a histogram with one axis."""
+        return cls(histogram.axes[0].edges, *sums_of(histogram))
 
     @property
     def is_measurable(self) -> bool:
@@ -63,12 +69,12 @@ class Distribution:
     def median(self) -> Measured:
         return Measured(self.quantile(0.5), self.quantile_error(0.5))
 
-    def share_above(self, threshold: float) -> Measured:
+    def fraction_above(self, threshold: float) -> Measured:
         sumw, sumw2 = self._below_each(np.array(threshold))
         return proportion(self.total - float(sumw), max(self._variance - float(sumw2), 0), self.total, self._variance)
 
-    def shares(self, edges: Array) -> tuple[Array, Array]:
-        """In coarser bins, with their errors."""
+    def fractions(self, edges: Array) -> tuple[Array, Array]:
+        """In coarser bins, with their uncertainties."""
         sumw, sumw2 = map(np.diff, self._below_each(edges))
         return sumw / self.total, np.sqrt(np.abs(sumw2)) / self.total
 

@@ -1,7 +1,9 @@
 """Everything in a results folder that is made from results.json."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,47 +11,83 @@ from typing import Any
 import jinja2
 
 from hepreco.progress import progress_bar
-from hepreco.report import canvas
-from hepreco.report.data_mc import data_mc_plots
-from hepreco.report.scans import scan_plots
+from hepreco.report.names import distinct
+from hepreco.report.robustness import Robustness
 from hepreco.report.stored import Results
-from hepreco.report.summary import summarise
-from hepreco.report.tables import tables_of
+from hepreco.report.summary import Gallery, Summary
 from hepreco.report.templates import write_templates
-from hepreco.systems.flavour.figures import tagger_plots
-from hepreco.systems.mc_filter.figures import filter_plots
-from hepreco.systems.tops.figures import top_plots
+from hepreco.report.yields import Yields, is_blinded
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
 
-def figures(results: Results, summary: dict[str, Any]) -> Iterator[canvas.Plot]:
-    """Draw them inside `canvas.styled`."""
-    yield from top_plots(results)
-    yield from tagger_plots(results)
-    yield from scan_plots(results, summary["robustness"])
-    yield from filter_plots(results)
-    yield from data_mc_plots(results)
+class Report:
+    """The numbers, tables and figures of a run. Each number is worked out once; figures are drawn on request."""
+
+    def __init__(self, results: Results, summaries: Iterable[type[Summary]]) -> None:
+        self.results = results
+        systems = [summary(results) for summary in summaries]
+        self._yields = Yields(results)
+        self._parts = [self._yields, *systems, Robustness(results, systems)]
+        tables = [table for part in self._parts for table in part.tables() if table.rows]
+        self.tables = dict(zip(distinct(table.name for table in tables), tables, strict=True))
+        self.notes: list[str] = []
+        """What writing the report found worth saying, beyond the results' own notes."""
+
+    @property
+    def headline(self) -> str:
+        """Such as "4500 events read, 3645 selected"."""
+        counts = self._yields.counts
+        labels = {"jets": "jets"} | {key: label for part in self._parts for key, label in part.count_labels.items()}
+        phrases = [f"{counts['events']} events read", f"{counts['selected']} selected"]
+        phrases += [f"{counts[key]} {label}" for key, label in labels.items() if counts[key]]
+        without = " (without the blinded data)" if any(map(is_blinded, self.results.data)) else ""
+        return ", ".join(phrases) + without
+
+    def numbers(self) -> dict[str, Any]:
+        """The contents of summary.json, with dataclasses where that has objects."""
+        numbers: dict[str, Any] = {}
+        for part in self._parts:
+            numbers = dict(**numbers, **part.numbers())  # unlike `|`, this refuses a key that two parts claim
+        return numbers | {"notes": [*self.results.notes, *self.notes]}
+
+    def galleries(self) -> list[Gallery]:
+        """Every figure has a name of its own."""
+        galleries = [gallery for part in self._parts for gallery in part.galleries() if gallery.plots]
+        names = iter(distinct(plot.name[:200] for gallery in galleries for plot in gallery.plots))
+        return [replace(g, plots=[replace(plot, name=next(names)) for plot in g.plots]) for g in galleries]
 
 
-def write_report(results: Results, folder: Path, *, plots: bool = True) -> None:
-    """Write the summary, tables, fit templates, figures and report.html."""
-    summary = summarise(results)
-    (folder / "summary.json").write_text(json.dumps(summary, indent=1, allow_nan=False))
-    tables = tables_of(summary, results.data_label)
-    for name, table in tables.items():
+def write_report(
+    results: Results, folder: Path, summaries: Iterable[type[Summary]], *, plots: bool = True, mapper: Map = map
+) -> Report:
+    """Write the summary, tables, fit templates, figures and report.html.
+
+    `mapper` works like `map`, and may draw the figures in other processes. Only this one writes.
+    """
+    report = Report(results, summaries)
+    write_templates(results, folder / "templates.root")
+    (folder / "summary.json").write_text(json.dumps(report.numbers(), indent=1, allow_nan=False, default=asdict))
+    for name, table in report.tables.items():
         table.write_csv(folder / f"{name}.csv")
         table.write_latex(folder / f"{name}.tex")
-    write_templates(results, folder / "templates.root")
-
-    sections: dict[str, list[tuple[str, str]]] = {}
-    with canvas.styled(results.style), progress_bar("Figures", None) as advance:
-        for plot in figures(results, summary) if plots else ():
-            plot.save(folder)
-            sections.setdefault(plot.section, []).append((plot.name, plot.caption))
-            advance(1)
+    galleries = _write_figures(report, folder, mapper) if plots else []
 
     template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(template).render(
-        summary=summary, tables=tables, sections=sections, provenance=results.provenance
-    )
+    page = environment.from_string(template).render(report=report, results=results, galleries=galleries)
     (folder / "report.html").write_text(page, encoding="utf-8")
+    return report
+
+
+def _write_figures(report: Report, folder: Path, mapper: Map) -> list[Gallery]:
+    from hepreco.report.canvas import render
+
+    galleries = report.galleries()
+    plots = [plot for gallery in galleries for plot in gallery.plots]
+    with progress_bar("Figures", len(plots)) as advance:
+        for rendered in mapper(partial(render, report.results.style), plots):
+            for name, content in rendered.items():
+                (folder / name).write_bytes(content)
+            advance(1)
+    return galleries

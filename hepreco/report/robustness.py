@@ -1,95 +1,70 @@
-"""Each model's performance at each point of a scan, read off weighted histograms."""
+"""Each model's performance at each point of a robustness scan, as its own system measures it."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-
-from hepreco.report.distribution import Distribution, Histogram, Measured, plain, sums_of
+from hepreco.paths import slug
+from hepreco.report.distribution import percent
 from hepreco.report.stored import NOMINAL, Results
-from hepreco.systems.flavour.rejection import Scores
-from hepreco.systems.tops.resolution import resolution
+from hepreco.report.summary import Gallery, Metrics, Plot, Summary
+from hepreco.report.text_table import TextTable
 
-BACKGROUND_EFFICIENCY = 0.01
-B_EFFICIENCY = 0.7
-Metrics = dict[str, Measured | None]
+SHARED_EVENTS = "The same events serve at every point, so the points' statistical uncertainties are correlated."
 
 
 def point_name(variation: str, size: float) -> str:
     return f"{variation}={size!r}"
 
 
-def robustness(results: Results) -> dict[str, dict[str, list[dict[str, Any]]]]:
-    """For each process and model, the nominal point and then the scan's, each with its metrics as fractions."""
-    scan = results.provenance["analysis"].get("scan", {})
-    points = {NOMINAL: (NOMINAL, 0.0)} | {point_name(v, s): (v, s) for v, sizes in scan.items() for s in sizes}
-    groups = results.scans()
-    table: dict[str, dict[str, list[dict[str, Any]]]] = {}
-    for group in groups:
-        for model, card in results.provenance["models"].items():
-            rows = [
-                {"variation": variation, "size": size, "metrics": {k: plain(m) for k, m in metrics.items()}}
-                for point, (variation, size) in points.items()
-                if (metrics := _metrics(results, groups, group, model, card["task"], point))
-            ]
-            if rows:
-                table.setdefault(group, {})[model] = rows
-    return table
+@dataclass(frozen=True)
+class Point:
+    variation: str
+    size: float
+    metrics: Metrics
 
 
-def classifier_scores(results: Results) -> Iterator[tuple[str, str, Distribution, Distribution]]:
-    """Each signal process and classifier, with the log odds of that signal and of all the background."""
-    groups = results.scans()
-    for group in groups:
-        for model in results.provenance["models"]:
-            if found := _signal_and_background(results, groups, group, f"{model}/{NOMINAL}/score"):
-                yield group, model, *found
+class Robustness(Summary):
+    task = "robustness"
 
+    def __init__(self, results: Results, systems: Sequence[Summary]) -> None:
+        super().__init__(results)
+        self._system_of = {model: system for system in systems for model in system.models}
+        scan = results.provenance["analysis"].get("scan", {})
+        points = {NOMINAL: (NOMINAL, 0.0)} | {point_name(v, s): (v, s) for v, sizes in scan.items() for s in sizes}
+        self.points: dict[str, dict[str, list[Point]]] = {}
+        """For each process and model, the nominal point and then the scan's."""
+        for group in results.groups:
+            for model, system in self._system_of.items():
+                for name, (variation, size) in points.items():
+                    if metrics := system.scan_metrics(group, model, name):
+                        self.points.setdefault(group, {}).setdefault(model, []).append(Point(variation, size, metrics))
 
-def _metrics(
-    results: Results, groups: dict[str, dict[str, Histogram]], group: str, model: str, task: str, point: str
-) -> Metrics:
-    histograms, here, nominal = groups[group], f"{model}/{point}/", f"{model}/{NOMINAL}/"
-    if task == "tops" and f"{here}pt" in histograms and (residuals := _of(histograms[f"{here}residual"])).is_measurable:
-        names = {"pt": "pT", "rapidity": "rapidity", "phi": "phi"}
-        resolutions = {f"{text} resolution": resolution(_of(histograms[here + q])) for q, text in names.items()}
-        return {"pT bias": residuals.median(), **resolutions}
-    if (
-        task == "flavour"
-        and f"{here}db" in histograms
-        and (start := Scores.of(histograms[f"{nominal}db"])).is_measurable
-    ):
-        scores, cut = Scores.of(histograms[f"{here}db"]), start.threshold(B_EFFICIENCY)
-        return {f"{flavour} efficiency": scores.efficiency(flavour, cut) for flavour in ("b", "c", "light")}
-    at_point, at_start = (_signal_and_background(results, groups, group, f"{key}score") for key in (here, nominal))
-    return _classifier_metrics(*at_point, at_start[1]) if at_point and at_start else {}
+    def numbers(self) -> dict[str, object]:
+        return {"robustness": self.points}
 
+    def tables(self) -> list[TextTable]:
+        tables: dict[str, TextTable] = {}
+        for group, models in self.points.items():
+            for model, points in models.items():
+                system = self._system_of[model]
+                layout, header = system.scan_table, ["process", "model", "variation", "size", *points[0].metrics]
+                empty = TextTable(layout.name, layout.title, header, [], layout.in_terminal)
+                tables.setdefault(system.task, empty).rows.extend(
+                    [group, model, point.variation, point.size, *map(percent, point.metrics.values())]
+                    for point in points
+                )
+        return list(tables.values())
 
-def _classifier_metrics(signal: Distribution, background: Distribution, nominal: Distribution) -> Metrics:
-    return {
-        "signal, fixed cut": _efficiency(signal, nominal),
-        "background, fixed cut": background.share_above(nominal.quantile(1 - BACKGROUND_EFFICIENCY)),
-        "signal, cut set again": _efficiency(signal, background),
-    }
+    def galleries(self) -> Iterator[Gallery]:
+        from hepreco.report.scans import draw_scan
 
-
-def _efficiency(signal: Distribution, background: Distribution) -> Measured:
-    """The error includes that of the cut."""
-    cut, slack = background.quantile(1 - BACKGROUND_EFFICIENCY), background.quantile_error(1 - BACKGROUND_EFFICIENCY)
-    passing, moved = signal.share_above(cut), [signal.share_above(cut + step).value for step in (-slack, slack)]
-    return Measured(passing.value, float(np.hypot(passing.error, (moved[0] - moved[1]) / 2)))
-
-
-def _signal_and_background(
-    results: Results, groups: dict[str, dict[str, Histogram]], group: str, key: str
-) -> tuple[Distribution, Distribution] | None:
-    signals = results.provenance["analysis"].get("signals", ())
-    others = [histograms[key] for name, histograms in groups.items() if name not in signals and key in histograms]
-    if group not in signals or not others:
-        return None
-    signal, background = _of(groups[group][key]), _of(sum(others[1:], others[0]))
-    return (signal, background) if signal.is_measurable and background.is_measurable else None
-
-
-def _of(histogram: Histogram) -> Distribution:
-    return Distribution(histogram.axes[0].edges, *sums_of(histogram))
+        for group, models in self.points.items():
+            plots = []
+            for model, points in models.items():
+                y_label = self._system_of[model].scan_table.y_label
+                for variation in dict.fromkeys(point.variation for point in points if point.variation != NOMINAL):
+                    draw = partial(draw_scan, self.results.style, group, model, variation, points, y_label)
+                    name = f"robustness_{slug(group)}_{model}_{variation}"
+                    plots.append(Plot(name, f"{model} against {variation}", draw))
+            yield Gallery(f"Robustness on {group}", SHARED_EVENTS, plots)

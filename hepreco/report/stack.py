@@ -1,7 +1,8 @@
 """One observable in one region: the processes, their variations, and the data."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import hist
 import numpy as np
@@ -13,23 +14,30 @@ from hepreco.report.stored import NOMINAL, DatasetResult, Results
 
 @dataclass(frozen=True)
 class Stack:
-    """The first and last bins include what fell outside."""
+    """The first and last bins include what fell outside the axis."""
 
-    processes: dict[str, dict[str, Histogram]]
-    """Each group, under the nominal and each variation that any group has."""
+    axis: Any
+    processes: list[str]
+    variations: list[str]
+    """The nominal, and then each variation that any process has. The other processes keep their nominal contents."""
+    sumw: Array
+    """Processes x variations x bins, as is `sumw2`."""
+    sumw2: Array
     data: Histogram | None
     """None if there is none, or the region is blinded."""
+    has_underflow: bool
+    has_overflow: bool
 
-    def total(self, variation: str = NOMINAL) -> Histogram:
-        return _added(variations[variation] for variations in self.processes.values())
+    def total(self) -> Histogram:
+        """The nominal sum of all processes."""
+        return _histogram(self.axis, self.sumw[:, 0].sum(axis=0), self.sumw2[:, 0].sum(axis=0))
 
     def systematic_errors(self) -> tuple[Array, Array]:
         """Down and up, with sources in quadrature. A source with one side only is mirrored."""
-        nominal = self.total().values()
+        nominal, *totals = self.sumw.sum(axis=0)
         shifts: dict[str, list[Array]] = {}
-        for variation in next(iter(self.processes.values())):
-            if variation != NOMINAL:
-                shifts.setdefault(variation.rpartition("_")[0], []).append(self.total(variation).values() - nominal)
+        for variation, total in zip(self.variations[1:], totals, strict=True):
+            shifts.setdefault(variation.rpartition("_")[0], []).append(total - nominal)
         down, up = np.zeros((2, len(nominal)))
         for sides in shifts.values():
             both = [sides[0], -sides[0]] if len(sides) == 1 else sides
@@ -37,39 +45,60 @@ class Stack:
             up += np.max(both, axis=0, initial=0) ** 2
         return np.sqrt(down), np.sqrt(up)
 
+    def scaled(self, factors: Array) -> "Stack":
+        """With the simulation times one factor for each variation."""
+        return replace(self, sumw=self.sumw * factors[:, None], sumw2=self.sumw2 * factors[:, None] ** 2)
+
 
 def stack_of(results: Results, region: str, observable: str | None = None) -> Stack:
     """Without an observable, the region's yield as a single bin."""
+    return dict(stacks_of(results, observable))[region]
+
+
+def stacks_of(results: Results, observable: str | None = None) -> Iterator[tuple[str, Stack]]:
+    """Each region with its stack."""
 
     def source(dataset: DatasetResult) -> Histogram:
         return dataset.yields if observable is None else dataset.histograms[observable]
 
-    alternatives = {(d.alternative.to, d.alternative.variation): d for d in results.datasets.values() if d.alternative}
-    stored = [name for dataset in results.datasets.values() for name in dataset.yields.axes["variation"]]
-    variations = dict.fromkeys([*stored, *(variation for _, variation in alternatives)])
+    axis = source(next(iter(results.datasets.values()))).axes["x"]
+    regions, groups = results.regions, results.groups
+    stored = {name: list(dataset.yields.axes["variation"]) for name, dataset in results.datasets.items()}
+    alternatives = [(d.alternative, d) for d in results.datasets.values() if d.alternative]
+    names = [name for each in stored.values() for name in each] + [other.variation for other, _ in alternatives]
+    variations = list(dict.fromkeys([NOMINAL, *names]))
 
-    def varied(name: str, variation: str) -> Histogram:
-        histogram = source(alternatives.get((name, variation), results.datasets[name]))
-        return _folded(histogram, region, variation if variation in list(histogram.axes["variation"]) else NOMINAL)
+    # The first axis is the sum of weights and that of their squares; the last has the flow bins.
+    simulation = np.zeros((2, len(regions), len(groups), len(variations), axis.size + 2))
+    for place, members in enumerate(groups.values()):
+        for name in members:
+            columns = {variation: column for column, variation in enumerate(stored[name])}
+            sums = np.array(sums_of(source(results.datasets[name])))[:, :, [columns.get(v, 0) for v in variations]]
+            for alternative, other in alternatives:
+                if alternative.to == name:
+                    sums[:, :, variations.index(alternative.variation)] = np.array(sums_of(source(other)))[:, :, 0]
+            simulation[:, :, place] += sums
+    observed = np.zeros((2, len(regions), axis.size + 2))
+    for dataset in results.data:
+        observed += np.array(sums_of(source(dataset)))[:, :, 0]
 
-    processes = {
-        group: {variation: _added(varied(name, variation) for name in names) for variation in variations}
-        for group, names in results.groups.items()
-    }
-    shown = results.data and region not in results.blinded
-    return Stack(processes, _added(_folded(source(d), region, NOMINAL) for d in results.data) if shown else None)
+    for place, region in enumerate(regions):
+        is_shown = results.data and region not in results.blinded
+        data = _histogram(axis, *_folded(observed[:, place])) if is_shown else None
+        is_filled = simulation[1, place, :, 0].any(axis=0) | (observed[1, place] > 0)
+        sumw, sumw2 = _folded(simulation[:, place])
+        yield region, Stack(axis, list(groups), variations, sumw, sumw2, data, is_filled[0], is_filled[-1])
 
 
-def _added(histograms: Iterable[Histogram]) -> Histogram:
-    first, *others = histograms
-    return sum(others, first)
+def _folded(sums: Array) -> Array:
+    inside = sums[..., 1:-1].copy()
+    inside[..., 0] += sums[..., 0]
+    inside[..., -1] += sums[..., -1]
+    return inside
 
 
-def _folded(histogram: Histogram, region: str, variation: str) -> Histogram:
-    place = histogram.axes["region"].index(region), histogram.axes["variation"].index(variation)
-    folded = hist.Hist(histogram.axes["x"], storage=hist.storage.Weight())
-    for inside, sums in zip(sums_of(folded, flow=False), sums_of(histogram), strict=True):
-        inside[:] = sums[place][1:-1]
-        inside[0] += sums[place][0]
-        inside[-1] += sums[place][-1]
-    return folded
+def _histogram(axis: Any, sumw: Array, sumw2: Array) -> Histogram:
+    histogram = hist.Hist(axis, storage=hist.storage.Weight())
+    values, variances = sums_of(histogram, flow=False)
+    values[:], variances[:] = sumw, sumw2
+    return histogram

@@ -1,66 +1,86 @@
-"""summary.json: the tables of a run, as numbers."""
+"""What a system contributes to a results folder: numbers, tables and figures."""
 
-import math
-from collections import Counter
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from hepreco.report.distribution import Histogram, sums_of
-from hepreco.report.robustness import robustness
-from hepreco.report.stack import stack_of
-from hepreco.report.stored import NOMINAL, Results
-from hepreco.systems.flavour.rejection import taggers_of, tagging_summary
-from hepreco.systems.mc_filter.filtering import Filtering
-from hepreco.systems.tops.details import top_details
-from hepreco.systems.tops.resolution import resolution_table
+from hepreco.report.distribution import Histogram, Measured
+from hepreco.report.stored import Results
+from hepreco.report.text_table import TextTable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def summarise(results: Results) -> dict[str, Any]:
-    counts: Counter[str] = Counter()
-    for dataset in results.datasets.values():
-        counts.update(dataset.counts)
-    models = results.provenance["models"]
-    heavy = {"yields", "histograms", "evaluations", "scan", "examples"}
-    return {
-        **counts,
-        "resolution": {
-            group: {
-                method: {category: asdict(row) for category, row in rows.items()}
-                for method, rows in resolution_table(histograms).items()
-            }
-            for group, histograms in results.evaluations("tops").items()
-        },
-        "top_details": {group: top_details(found) for group, found in results.evaluations("tops").items()},
-        "robustness": robustness(results),
-        "tagging": {
-            group: {
-                tagger: tagging_summary(histograms, tagger, models.get(tagger, {}).get("working_points", {}))
-                for tagger in taggers_of(histograms)
-            }
-            for group, histograms in results.evaluations("flavour").items()
-        },
-        "filtering": {
-            group: {name: found.summary for name, found in Filtering.each(histograms, models).items()}
-            for group, histograms in results.evaluations("filter").items()
-        },
-        "yields": {region: _yields(results, region) for region in results.regions},
-        "datasets": {name: dataset.model_dump(exclude=heavy) for name, dataset in results.datasets.items()},
-        "selection": results.provenance["analysis"]["selection"],
-        "notes": results.notes,
-    }
+Metrics = Mapping[str, Measured | None]
 
 
-def _yields(results: Results, region: str) -> dict[str, Any]:
-    def measured(histogram: Histogram) -> dict[str, float]:
-        return {"value": float(histogram.values()[0]), "error": math.sqrt(sums_of(histogram)[1].sum())}
+@dataclass(frozen=True)
+class Plot:
+    """A figure that has not been drawn yet."""
 
-    stack = stack_of(results, region)
-    total = None
-    if stack.processes:
-        down, up = stack.systematic_errors()
-        total = measured(stack.total()) | {"systematic_down": float(down[0]), "systematic_up": float(up[0])}
-    return {
-        "processes": {group: measured(variations[NOMINAL]) for group, variations in stack.processes.items()},
-        "simulation": total,
-        "data": None if stack.data is None else round(stack.data.values()[0]),
-    }
+    name: str
+    """Its files' name, without the suffix."""
+    caption: str
+    draw: "Callable[[], Figure]"
+    """It may be sent to another process, so it should hold its own histograms and not all the results."""
+    is_key: bool = False
+    """Whether the report also shows it at the top."""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Figures that the report shows under one heading."""
+
+    title: str
+    explanation: str
+    plots: list[Plot]
+
+
+@dataclass(frozen=True)
+class ScanTable:
+    """How a system's metrics in a robustness scan are presented."""
+
+    name: str
+    title: str
+    y_label: str
+    in_terminal: bool = False
+
+
+class Summary:
+    """One system's part of the report. A subclass names its `task` and overrides only what it has to show."""
+
+    task: ClassVar[str]
+    count_labels: ClassVar[Mapping[str, str]] = {}
+    """The system's counts that the terminal shows, each with the words that follow the number."""
+    scan_table: ClassVar[ScanTable] = ScanTable("robustness", "Performance under variations, in %", "Metric [%]")
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.models: dict[str, dict[str, Any]] = {
+            name: card for name, card in results.provenance["models"].items() if card["task"] == self.task
+        }
+        """The cards of this system's models."""
+        self.evaluations = results.evaluations(self.task)
+        """For each process, the histograms that this system's evaluation filled."""
+
+    @cached_property
+    def scans(self) -> dict[str, dict[str, Histogram]]:
+        """For each process, the histograms of the robustness scan, as model/point/histogram."""
+        return self.results.scans()
+
+    def numbers(self) -> Mapping[str, Any]:
+        """This system's keys of summary.json. The values may hold dataclasses."""
+        return {}
+
+    def tables(self) -> Iterable[TextTable]:
+        """Tables without rows are left out of the report."""
+        return ()
+
+    def galleries(self) -> Iterable[Gallery]:
+        """Import the drawing code inside this method, so that a run without figures does not load matplotlib."""
+        return ()
+
+    def scan_metrics(self, group: str, model: str, point: str) -> Metrics:
+        """A model's performance on one process at one point of a robustness scan, as fractions; nothing if unknown."""
+        return {}

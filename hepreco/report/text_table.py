@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hepreco.report.distribution import Measured
+from hepreco.report.names import distinct
 
-Cell = str | int | float | Measured
+Cell = str | int | float | Measured | None
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # they would be read as options of a line break
@@ -24,9 +25,13 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class TextTable:
+    name: str
+    """Its files' name, without the suffix."""
     title: str
     header: list[str]
     rows: list[list[Cell]]
+    """None is a blank cell."""
+    in_terminal: bool = False
 
     def text_rows(self) -> list[list[str]]:
         return [[_text(cell) for cell in row] for row in self.rows]
@@ -34,21 +39,16 @@ class TextTable:
     def is_numeric(self, column: int) -> bool:
         return not all(isinstance(row[column], str) for row in self.rows)
 
-    def to_text(self) -> str:
-        rows = [self.header, *self.text_rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        formats = [f"{'>' if self.is_numeric(column) else '<'}{width}" for column, width in enumerate(widths)]
-        return "\n".join([self.title, *("  ".join(map(format, row, formats)) for row in rows)])
-
     def write_csv(self, path: Path) -> None:
         """Full precision, with each uncertainty in a column of its own."""
-        has_error = [any(isinstance(row[i], Measured) for row in self.rows) for i in range(len(self.header))]
-        header: list[Cell] = [
-            c for name, e in zip(self.header, has_error, strict=True) for c in (name, f"{name} error")[: 1 + e]
-        ]
-        rows = [[c for cell, e in zip(row, has_error, strict=True) for c in _pair(cell)[: 1 + e]] for row in self.rows]
+        columns: list[tuple[str, list[Cell]]] = []
+        for heading, *cells in zip(self.header, *self.rows, strict=True):
+            columns.append((heading, [cell.value if isinstance(cell, Measured) else cell for cell in cells]))
+            if any(isinstance(cell, Measured) for cell in cells):
+                columns.append((f"{heading} error", [c.error if isinstance(c, Measured) else None for c in cells]))
+        rows = [distinct(heading for heading, _ in columns), *zip(*(cells for _, cells in columns), strict=True)]
         with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([_inert(cell) for cell in row] for row in (header, *rows))
+            csv.writer(file).writerows(map(_inert, row) for row in rows)
 
     def write_latex(self, path: Path) -> None:
         header, *rows = (
@@ -70,16 +70,17 @@ class TextTable:
 
 
 def _text(cell: Cell) -> str:
+    """An uncertainty has two digits, and its value as many decimals. Any other number has at least three digits."""
     if isinstance(cell, Measured):
-        decimals = max(0, 1 - math.floor(math.log10(cell.error))) if cell.error > 0 else 0
+        decimals = _decimals(cell.error, 2) if cell.error else _decimals(cell.value, 3)
         return f"{cell.value:.{decimals}f} ± {cell.error:.{decimals}f}"
     if isinstance(cell, float):
-        return f"{cell:.1f}" if abs(cell) >= 1 else f"{cell:.2g}"
-    return str(cell)
+        return f"{cell:.{_decimals(cell, 3)}f}"
+    return "" if cell is None else str(cell)
 
 
-def _pair(cell: Cell) -> tuple[Cell, Cell]:
-    return (cell.value, cell.error) if isinstance(cell, Measured) else (cell, "")
+def _decimals(number: float, digits: int) -> int:
+    return max(0, digits - 1 - math.floor(math.log10(abs(number)))) if 0 < abs(number) < math.inf else 0
 
 
 def _inert(cell: Cell) -> Cell:

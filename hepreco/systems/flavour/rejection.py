@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hepreco.report.distribution import Distribution, Histogram, Measured, plain, proportion, sums_of
-from hepreco.systems.flavour.card import FLAVOURS
+from hepreco.report.distribution import Distribution, Histogram, Measured, proportion, sums_of
 
 FC_SCAN = (0.0, 0.018, 0.05, 0.1, 0.2, 0.35, 0.5, 0.8)
+B_EFFICIENCY = 0.7  # where figures and scans need a single cut
 VERTEXING = ("inclusive", "exclusive")
 # The two ranges that ATLAS quotes, each with its b efficiencies in percent.
 PT_RANGES = {"pT < 250 GeV": (0, 250, (60, 70, 77, 85)), "pT > 250 GeV": (250, np.inf, (30, 50, 70))}
@@ -43,7 +43,7 @@ class Scores:
 
     def efficiency(self, flavour: str, threshold: float) -> Measured | None:
         distribution: Distribution = getattr(self, flavour)
-        return distribution.share_above(threshold) if distribution.is_measurable else None
+        return distribution.fraction_above(threshold) if distribution.is_measurable else None
 
     def rejection(self, flavour: str, threshold: float) -> Measured | None:
         """None where so few jets pass that it is uncertain by half its size."""
@@ -61,26 +61,3 @@ def vertexing(vertices: Histogram, rows: Any = slice(None)) -> dict[str, Measure
     true, found, predicted, genuine = zip(*(sums[:, rows].sum(axis=1) for sums in sums_of(vertices)), strict=True)
     pairs = {"efficiency": (found, true), "purity": (genuine, predicted)}
     return {name: proportion(*part, *whole) if whole[0] > 0 else None for name, (part, whole) in pairs.items()}
-
-
-def tagging_summary(histograms: dict[str, Histogram], tagger: str, working_points: dict[Any, float]) -> dict[str, Any]:
-    by_pt = histograms[f"{tagger}/db_by_pt"]
-    ranges = {name: scores for name in PT_RANGES if (scores := Scores.in_pt_range(by_pt, name)).is_measurable}
-    return {
-        "rejection": {
-            name: {
-                str(percent): {f: plain(scores.rejection(f, scores.threshold(percent / 100))) for f in FLAVOURS[1:]}
-                for percent in PT_RANGES[name][2]
-            }
-            for name, scores in ranges.items()
-        },
-        "working_points": {
-            str(percent): {flavour: plain(Scores.of(by_pt).efficiency(flavour, cut)) for flavour in FLAVOURS}
-            for percent, cut in working_points.items()
-        },
-        "vertices": {
-            mode: {name: plain(value) for name, value in vertexing(histograms[f"{tagger}/{mode}_vertices"]).items()}
-            for mode in VERTEXING
-            if f"{tagger}/{mode}_vertices" in histograms
-        },
-    }

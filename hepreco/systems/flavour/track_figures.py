@@ -1,6 +1,7 @@
 """What a tagger says about tracks: their origins and vertices."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,68 +9,65 @@ from matplotlib.figure import Figure
 
 from hepreco.report import canvas
 from hepreco.report.distribution import Histogram
-from hepreco.report.stored import Results
+from hepreco.report.stored import Style
+from hepreco.report.summary import Plot
 from hepreco.systems.flavour.rejection import VERTEXING, vertexing
 
 _ORIGINS = ("Pile-up", "Fake", "Primary", "From B", "From B via C", "From C", r"From $\tau$", "Other sec.")
 _ORIGIN_MARKERS = ("x", "*", "o", "s", "D", "^", "v", "P")
 
 
-def figures(
-    results: Results, group: str, tagger: str, histograms: dict[str, Histogram]
-) -> Iterator[tuple[str, str, Figure]]:
+def track_plots(
+    style: Style, group: str, tagger: str, histograms: dict[str, Histogram], example: dict[str, Any] | None
+) -> Iterator[Plot]:
     if f"{tagger}/origin" not in histograms:
         return
-    yield (
-        f"{tagger}_origins",
-        f"{tagger}: predicted against true origin",
-        _confusion(results, histograms[f"{tagger}/origin"]),
-    )
-    yield (
-        f"{tagger}_vertices",
-        f"{tagger}: heavy-flavour vertices in b jets",
-        _vertices(results, group, tagger, histograms),
-    )
-    examples = [results.datasets[name].examples.get(tagger) for name in results.groups[group]]
-    if example := next(filter(None, examples), None):
-        yield (
-            f"{tagger}_one_jet",
-            f"{tagger}: the first b jet with 9 to 14 tracks, 5 from the decay",
-            _one_jet(tagger, example),
-        )
+    origins = partial(_confusion, style, histograms[f"{tagger}/origin"])
+    yield Plot(f"{tagger}_origins", f"{tagger}: predicted against true origin", origins)
+    tallies = {mode: histograms[f"{tagger}/{mode}_vertices"] for mode in VERTEXING}
+    vertices = partial(_vertices, style, group, tagger, tallies)
+    yield Plot(f"{tagger}_vertices", f"{tagger}: heavy-flavour vertices in b jets", vertices)
+    if example:
+        caption = f"{tagger}: the first b jet with 9 to 14 tracks, 5 from the decay"
+        yield Plot(f"{tagger}_one_jet", caption, partial(_one_jet, tagger, example))
 
 
-def _confusion(results: Results, origins: Histogram) -> Figure:
+def _confusion(style: Style, origins: Histogram) -> Figure:
     figure, axes = canvas.frame(left=0.24, bottom=0.23)
     totals = origins.values().sum(axis=1, keepdims=True)
-    shares = 100 * origins.values() / np.where(totals > 0, totals, np.inf)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
-    for (row, column), share in np.ndenumerate(shares):
+    fractions = 100 * origins.values() / np.where(totals > 0, totals, np.inf)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=100, aspect="auto")
+    for (row, column), fraction in np.ndenumerate(fractions):
         axes.text(
-            column, row, f"{share:.0f}", ha="center", va="center", size=13, color="white" if share > 55 else "black"
+            column,
+            row,
+            f"{fraction:.0f}",
+            ha="center",
+            va="center",
+            size=13,
+            color="white" if fraction > 55 else "black",
         )
     axes.set_xticks(range(len(_ORIGINS)), _ORIGINS, rotation=40, ha="right", size=13)
     axes.set_yticks(range(len(_ORIGINS)), _ORIGINS, size=13)
     axes.tick_params(which="both", length=0)
     axes.set(xlabel="Predicted origin [% of each row]", ylabel="True origin")
-    canvas.heading(axes, results, with_data=False, with_luminosity=False)
+    canvas.heading(axes, style)
     return figure
 
 
-def _vertices(results: Results, group: str, tagger: str, histograms: dict[str, Histogram]) -> Figure:
+def _vertices(style: Style, group: str, tagger: str, tallies: dict[str, Histogram]) -> Figure:
     figure, axes = canvas.frame()
     entries = []
     markers = iter(canvas.MARKERS)
-    for mode, colour in zip(VERTEXING, canvas.COLOURS, strict=False):
-        histogram = histograms[f"{tagger}/{mode}_vertices"]
+    for (mode, histogram), colour in zip(tallies.items(), canvas.COLOURS, strict=False):
         by_pt = [vertexing(histogram, [index + 1]) for index in range(histogram.axes["pt"].size)]
         for name, face in (("efficiency", colour), ("purity", "white")):
-            style = {"color": colour, "marker": next(markers), "markerfacecolor": face}
-            drawn = canvas.binned_points(axes, histogram.axes["pt"].edges, [found[name] for found in by_pt], style)
+            look = {"color": colour, "marker": next(markers), "markerfacecolor": face}
+            drawn = canvas.binned_points(axes, histogram.axes["pt"].edges, [found[name] for found in by_pt], look)
             entries.append((drawn, f"{mode.capitalize()} {name}"))
     axes.set(xlabel=r"b-jet $p_\mathrm{T}$ [GeV]", ylabel="Vertex efficiency or purity", yticks=np.linspace(0, 1, 6))
     canvas.logarithmic_x(axes)
-    canvas.finish_simulation(axes, results, group, [tagger], entries)
+    canvas.finish_simulation(axes, style, group, [tagger], entries)
     return figure
 
 

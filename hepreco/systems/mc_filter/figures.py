@@ -1,6 +1,6 @@
 """What a generator-level filter gains, and what it does to each variable."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from hepreco.paths import slug
 from hepreco.physics.arrays import Array
 from hepreco.report import canvas
 from hepreco.report.distribution import sums_of
-from hepreco.report.stored import Results
+from hepreco.report.stored import Style
+from hepreco.report.summary import Gallery, Plot
 from hepreco.systems.mc_filter.filtering import METHODS, Filtering
 
 _NAMES = {"cut": "Cut, scaled", "sampled": "Sampled", "reweighted": "Cut, reweighted"}
@@ -20,35 +21,34 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def filter_plots(results: Results) -> Iterator[canvas.Plot]:
-    for group, histograms in results.evaluations("filter").items():
-        for name, found in Filtering.each(histograms, results.provenance["models"]).items():
-            figures = {
-                "speedup": ("speedup against the threshold", _scan(results, group, found, speedup=True)),
-                "sample_size": (
-                    "effective sample size against the threshold",
-                    _scan(results, group, found, speedup=False),
-                ),
-                "weights": ("the weights of events that pass the skim", _weights(results, group, found)),
-            }
-            figures |= {
-                f"variable_{slug(v)}": (v, _variable(results, group, found, v)) for v in found.card["variables"]
-            }
-            for key, (caption, figure) in figures.items():
-                yield canvas.Plot(f"filter_{slug(group)}_{name}_{key}", f"Filter: {name} on {group}", caption, figure)
+def filter_gallery(style: Style, group: str, name: str, found: Filtering) -> Gallery:
+    stem, scan = f"filter_{slug(group)}_{name}", partial(_scan, style, group, found)
+    plots = [
+        Plot(f"{stem}_speedup", "speedup against the threshold", partial(scan, speedup=True), is_key=True),
+        Plot(f"{stem}_sample_size", "effective sample size against the threshold", partial(scan, speedup=False)),
+        Plot(f"{stem}_weights", "the weights of events that pass the skim", partial(_weights, style, group, found)),
+    ]
+    for variable in found.card["variables"]:
+        draw = partial(_variable, style, group, found, variable)
+        plots.append(Plot(f"{stem}_variable_{slug(variable)}", variable, draw))
+    explanation = (
+        "What the filter would have done to this sample. The uncertainties are those that filtering adds, "
+        "and the outer bins include what falls outside."
+    )
+    return Gallery(f"Filter: {name} on {group}", explanation, plots)
 
 
-def _scan(results: Results, group: str, found: Filtering, *, speedup: bool) -> Figure:
+def _scan(style: Style, group: str, found: Filtering, *, speedup: bool) -> Figure:
     figure, axes = canvas.frame()
     threshold, simulated, passing = found.cut_scan()
-    summary = found.summary
     curve = found.costs.speedup(simulated, passing) if speedup else passing
     entries: list[tuple[Any, str]] = [
         (axes.plot(threshold, curve, linewidth=2, **_STYLES["cut"])[0], "Cut alone (biased)")
     ]
     for method in ("sampled", "reweighted"):
-        if row := summary["methods"].get(method):
-            value = row["speedup"] if speedup else row["effective_events"] / summary["effective_events"]
+        if method in found.methods:
+            gain = found.gain(method)
+            value = gain.speedup if speedup else gain.effective_events / found.effective_events()
             if method == "sampled":
                 drawn = axes.plot([1e-3, 1], [value, value], linewidth=2, **_STYLES[method])
             else:
@@ -58,13 +58,11 @@ def _scan(results: Results, group: str, found: Filtering, *, speedup: bool) -> F
             entries.append((drawn[0], _NAMES[method]))
     y_label = "Speedup" if speedup else "Effective size / full sample's"
     axes.set(xscale="log", xlim=(1e-3, 1), xlabel="Threshold on the score", ylabel=y_label)
-    canvas.finish_simulation(
-        axes, results, group, [f"Retention {summary['retention']:.1%}", f"AUC {summary['auc']:.3f}"], entries
-    )
+    canvas.finish_simulation(axes, style, group, [f"Retention {found.retention:.1%}", f"AUC {found.auc:.3f}"], entries)
     return figure
 
 
-def _weights(results: Results, group: str, found: Filtering) -> Figure:
+def _weights(style: Style, group: str, found: Filtering) -> Figure:
     figure, axes = canvas.frame()
     edges = 10 ** found.histograms["weights"].axes[1].edges
     entries = []
@@ -78,11 +76,11 @@ def _weights(results: Results, group: str, found: Filtering) -> Figure:
         )
     axes.set(yscale="log", xlabel="Event weight", ylabel="Fraction of kept events / bin")
     canvas.logarithmic_x(axes)
-    canvas.finish_simulation(axes, results, group, ["Passing the skim"], entries)
+    canvas.finish_simulation(axes, style, group, ["Passing the skim"], entries)
     return figure
 
 
-def _variable(results: Results, group: str, found: Filtering, variable: str) -> Figure:
+def _variable(style: Style, group: str, found: Filtering, variable: str) -> Figure:
     def coarse(fine: Array) -> Array:
         return np.add.reduceat(fine, [0, *range(1 + (len(fine) - 2) // 20, len(fine) - 1, (len(fine) - 2) // 20)])
 
@@ -91,19 +89,20 @@ def _variable(results: Results, group: str, found: Filtering, variable: str) -> 
     edges = np.linspace(low, high, 21)
     true, variance = (coarse(sums[0]) for sums in sums_of(found.histograms[f"variable/{variable}"]))
     entries = [(canvas.band(main, edges, 0 * true, true, facecolor="0.85"), "True")]
-    # Only bins with enough events for a ratio. Its error is what filtering adds, as the events are the same.
+    # Only bins with enough events for a ratio. Its uncertainty is what filtering adds, as the events are the same.
     denominator = np.where(true > 3 * np.sqrt(variance), true, np.nan)
     for index, method in enumerate(found.methods):
         values, noise = map(coarse, found.spectra(variable, method))
         entries.append((canvas.steps(main, edges, values, np.sqrt(noise), **_STYLES[method]), _NAMES[method]))
         x = edges[:-1] + np.diff(edges) * (index + 1) / (len(found.methods) + 1)
-        style = {"color": _STYLES[method]["color"], "fmt": canvas.MARKERS[index], "markersize": 4}
-        ratio.errorbar(x, values / denominator, np.sqrt(noise) / denominator, **style)
+        look = {"color": _STYLES[method]["color"], "fmt": canvas.MARKERS[index], "markersize": 4}
+        ratio.errorbar(x, values / denominator, np.sqrt(noise) / denominator, **look)
     ratio.set(xlabel=canvas.literal(variable), ylabel="Ratio to true", ylim=(0, 2), yticks=(0.5, 1, 1.5))
     ratio.set_xlim(edges[0], edges[np.flatnonzero(true)[-1] + 1])
     main.set_ylabel(canvas.per_bin("Events", edges, ""))
-    seen = ["Used for reweighting" if found.card["variables"][variable]["reweighted"] else "Not used for reweighting"]
-    canvas.finish_simulation(
-        main, results, group, ["Passing the skim", *seen * ("reweighted" in found.methods)], entries
-    )
+    lines = ["Passing the skim"]
+    if "reweighted" in found.methods:
+        is_seen = found.card["variables"][variable]["reweighted"]
+        lines.append("Used for reweighting" if is_seen else "Not used for reweighting")
+    canvas.finish_simulation(main, style, group, lines, entries)
     return figure

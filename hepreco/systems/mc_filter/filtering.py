@@ -1,8 +1,7 @@
 """What a generator-level filter gains, and whether it leaves a bias."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import hist
 import numpy as np
@@ -18,19 +17,36 @@ FINE_BINS = 400
 RESAMPLES = 2000
 
 
-def ks_test(true: Array, found: Array, noise: Array, rng: np.random.Generator) -> tuple[float, float]:
+class KsTest(NamedTuple):
+    distance: float
+    p_value: float
+
+
+def ks_test(true: Array, found: Array, noise: Array, rng: np.random.Generator) -> KsTest:
     """The Kolmogorov-Smirnov distance between a sample and a weighted part of it, and its p-value.
 
     The arrays are sums over fine bins; `noise` is the variance that filtering adds to each. The textbook p-value
     holds neither for weights nor for samples that share events, so the distance is resampled from that noise.
     """
     if not noise.any():
-        return 0.0, 1.0
+        return KsTest(0.0, 1.0)
     expected = np.cumsum(true) / true.sum()
     distance = np.abs(np.cumsum(found) / found.sum() - expected).max()
     drift = np.cumsum(np.sqrt(noise) * rng.normal(size=(RESAMPLES, len(noise))), axis=1) / true.sum()
     resampled = np.abs((drift - expected * drift[:, -1:]) / (1 + drift[:, -1:])).max(axis=1)
-    return float(distance), float((1 + np.sum(resampled >= distance)) / (1 + RESAMPLES))
+    return KsTest(float(distance), float((1 + np.sum(resampled >= distance)) / (1 + RESAMPLES)))
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What one way of using a filter gives."""
+
+    simulated: float
+    """The fraction of the generated events."""
+    effective_events: float
+    speedup: float
+    yield_ratio: float
+    """Its weighted yield after the skim, over the true one."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +79,7 @@ class Filtering:
         return [method for method in (METHODS[1:] if self.card["reweighting"] else ["sampled"]) if left[method]]
 
     def cut_scan(self) -> tuple[Array, Array, Array]:
-        """For each threshold: the shares of all events, and of those that pass the skim, that lie above it."""
+        """For each threshold: the fractions of all events, and of those that pass the skim, that lie above it."""
         above = np.cumsum(sums_of(self.histograms["score"])[0][:, ::-1], axis=1)[:, ::-1]
         return (
             1 / (1 + np.exp(-SCORE_AXIS.edges)),
@@ -76,38 +92,36 @@ class Filtering:
         sumw, sumw2 = sums_of(self.histograms[f"variable/{variable}"])
         found = sumw[METHODS.index(method)]
         if method == "cut":
-            share = found.sum() / sumw[0].sum()
-            return found / share, sumw2[0] * max(1 / share - 1, 0)
+            fraction = found.sum() / sumw[0].sum()
+            return found / fraction, sumw2[0] * max(1 / fraction - 1, 0)
         return found, sums_of(self.histograms[f"noise/{variable}"])[1][METHODS.index(method)]
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        events, passing, keep, inverse, above = map(float, sums_of(self.histograms["tallies"])[0])
-        failing, passed = sums_of(self.histograms["score"])[0]
-        sumw, sumw2 = sums_of(self.histograms["yield"])
-        effective = dict(zip(METHODS, sumw**2 / np.where(sumw2 > 0, sumw2, 1), strict=True))
-        methods = {}
-        for method in self.methods:
-            # For sampling, the expectation: it does not depend on this run's draws.
-            precision = passing / inverse if method == "sampled" else effective[method] / effective["true"]
-            simulated = (keep if method == "sampled" else above) / events
-            methods[method] = {
-                "simulated": simulated,
-                "effective_events": float(precision * effective["true"]),
-                "speedup": float(self.costs.speedup(simulated, precision)),
-                "yield_ratio": float(sumw[METHODS.index(method)] / sumw[0]),
-            }
-        return {
-            "retention": passing / events,
-            "auc": float(passed @ (np.cumsum(failing) - failing / 2) / passed.sum() / failing.sum()),
-            "effective_events": float(effective["true"]),
-            "methods": methods,
-            "variables": {
-                name: self._compared(name) | {"seen": v["reweighted"]} for name, v in self.card["variables"].items()
-            },
-        }
+    @property
+    def retention(self) -> float:
+        """The fraction of events that pass the skim."""
+        events, passing, *_ = sums_of(self.histograms["tallies"])[0]
+        return float(passing / events)
 
-    def _compared(self, variable: str) -> dict[str, Any]:
+    @property
+    def auc(self) -> float:
+        failing, passed = sums_of(self.histograms["score"])[0]
+        return float(passed @ (np.cumsum(failing) - failing / 2) / passed.sum() / failing.sum())
+
+    def effective_events(self, method: str = "true") -> float:
+        sumw, sumw2 = (sums[METHODS.index(method)] for sums in sums_of(self.histograms["yield"]))
+        return float(sumw**2 / sumw2)
+
+    def gain(self, method: str) -> Gain:
+        events, passing, keep, inverse, above = map(float, sums_of(self.histograms["tallies"])[0])
+        if method == "sampled":  # the expectation, which does not depend on this run's draws
+            simulated, precision = keep / events, passing / inverse
+        else:
+            simulated, precision = above / events, self.effective_events(method) / self.effective_events()
+        yields = sums_of(self.histograms["yield"])[0]
+        speedup, ratio = self.costs.speedup(simulated, precision), yields[METHODS.index(method)] / yields[0]
+        return Gain(simulated, precision * self.effective_events(), float(speedup), float(ratio))
+
+    def ks_tests(self, variable: str) -> dict[str, KsTest]:
+        """Each method against the full sample. The resampling makes this slow."""
         true, rng = self.spectra(variable, "true")[0], np.random.default_rng(0)
-        tests = {method: ks_test(true, *self.spectra(variable, method), rng) for method in self.methods}
-        return {method: {"distance": distance, "p_value": p} for method, (distance, p) in tests.items()}
+        return {method: ks_test(true, *self.spectra(variable, method), rng) for method in self.methods}

@@ -1,12 +1,13 @@
-"""How right the tops' jets, probabilities and errors are."""
+"""How right the tops' jets, probabilities and uncertainties are."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from hepreco.report.distribution import MIN_EFFECTIVE_ENTRIES, Histogram, Measured, plain, proportion, sums_of
+from hepreco.report.distribution import MIN_EFFECTIVE_ENTRIES, Histogram, Measured, proportion, sums_of
 from hepreco.systems.tops.resolution import BINNINGS, QUANTITIES, methods_of
 
 
-def share_of_yes(histogram: Histogram, bins: Any = slice(None)) -> Measured | None:
+def fraction_of_yes(histogram: Histogram, bins: Any = slice(None)) -> Measured | None:
     """Of a histogram whose first axis is no and yes. `bins` picks from the other, counting its underflow bin."""
     (no, yes), (no_variance, yes_variance) = (sums[:, bins].reshape(2, -1).sum(axis=1) for sums in sums_of(histogram))
     whole, variance = no + yes, no_variance + yes_variance
@@ -17,22 +18,39 @@ def share_of_yes(histogram: Histogram, bins: Any = slice(None)) -> Measured | No
     )
 
 
-def shares_by_bin(histogram: Histogram) -> list[Measured | None]:
-    return [share_of_yes(histogram, index + 1) for index in range(histogram.axes[1].size)]
+def fractions_by_bin(histogram: Histogram) -> list[Measured | None]:
+    return [fraction_of_yes(histogram, index + 1) for index in range(histogram.axes[1].size)]
 
 
-def top_details(histograms: dict[str, Histogram]) -> dict[str, dict[str, Any]]:
-    details: dict[str, dict[str, Any]] = {}
+@dataclass(frozen=True)
+class Coverage:
+    """The fraction of true tops within the predicted 68% interval: of all, and in bins of pT."""
+
+    all: Measured | None
+    by_predicted_pt: list[Measured | None]
+    by_true_pt: list[Measured | None]
+
+
+@dataclass(frozen=True)
+class Details:
+    right_triplet: dict[str, Measured | None]
+    """The fraction of reconstructable tops whose three jets are found, in two kinds of event."""
+    coverage: dict[str, Coverage]
+    """For each quantity; empty for a method that predicts no intervals."""
+
+
+def top_details(histograms: dict[str, Histogram]) -> dict[str, Details]:
+    """For each method that names its tops' jets."""
+    details = {}
     for method in methods_of(histograms):
-        if (triplet := histograms.get(f"{method}/triplet")) is not None:
-            right = triplet.project("right", "all_hadronic")
-            shares = {"all events": share_of_yes(right), "all-hadronic events": share_of_yes(right, 1)}
-            details[method] = {"right_triplet": {name: plain(share) for name, share in shares.items()}}
+        if f"{method}/triplet" not in histograms:
+            continue
+        right = histograms[f"{method}/triplet"].project("right", "all_hadronic")
+        triplets = {"all events": fraction_of_yes(right), "all-hadronic events": fraction_of_yes(right, 1)}
+        coverage = {}
         if f"{method}/p_hadronic" in histograms:
-            covered = {(q, b): histograms[f"{method}/{q}/covered_by_{b}_pt"] for q in QUANTITIES[:3] for b in BINNINGS}
-            details[method]["coverage"] = {
-                quantity: {"all": plain(share_of_yes(covered[quantity, "true"]))}
-                | {f"by_{b}_pt": list(map(plain, shares_by_bin(covered[quantity, b]))) for b in BINNINGS}
-                for quantity in QUANTITIES[:3]
-            }
+            for quantity in QUANTITIES[:3]:
+                predicted, true = (histograms[f"{method}/{quantity}/covered_by_{b}_pt"] for b in BINNINGS)
+                coverage[quantity] = Coverage(fraction_of_yes(true), *map(fractions_by_bin, (predicted, true)))
+        details[method] = Details(triplets, coverage)
     return details

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ from matplotlib.figure import Figure
 from hepreco.paths import slug
 from hepreco.report import canvas
 from hepreco.report.distribution import Distribution, Histogram, Measured, sums_of
-from hepreco.report.stored import Results
-from hepreco.systems.tops.detail_figures import detail_figures
+from hepreco.report.stored import Style
+from hepreco.report.summary import Gallery, Plot
+from hepreco.systems.tops.detail_figures import draw_coverage, draw_probabilities
 from hepreco.systems.tops.resolution import (
+    BINNINGS,
     CATEGORIES,
-    FROM_JETS,
     QUANTITIES,
     TRIPLETS,
     distribution_of,
-    methods_of,
     resolution,
 )
 
@@ -35,33 +36,45 @@ _CURVES = (
 )
 
 
-def top_plots(results: Results) -> Iterator[canvas.Plot]:
-    for group, histograms in results.evaluations("tops").items():
-        models = [method for method in methods_of(histograms) if method not in FROM_JETS]
-        for method in models or ([] if results.provenance["models"] else [TRIPLETS]):
-            if not distribution_of(histograms[f"{method}/pt/error"], CATEGORIES["all"]).is_measurable:
-                continue
-            stem, section = f"tops_{slug(group)}_{method}", f"Tops: {method} on {group}"
-            for name, caption, draw, source in (
-                ("distribution", "predicted and true distributions", _distribution, "response"),
-                ("response", "predicted against true", _response, "response"),
-                ("residual", "residuals", _residual, "residual"),
-                ("resolution", "resolution against true pT", _resolution, "error_by_pt"),
-                ("bias", "bias against true pT", _bias, "residual_by_pt"),
-            ):
-                for quantity in _SYMBOLS:
-                    if (
-                        found := histograms.get(f"{method}/{quantity}/{source}")
-                    ) is not None and found.values().sum() > 0:
-                        figure = draw(_Subject(results, group, method, quantity, histograms))
-                        yield canvas.Plot(f"{stem}_{name}_{quantity}", section, f"{quantity}: {caption}", figure)
-            for name, caption, figure in detail_figures(results, group, method, histograms):
-                yield canvas.Plot(f"{stem}_{name}", section, caption, figure)
+def top_gallery(style: Style, group: str, method: str, histograms: dict[str, Histogram]) -> Gallery:
+    stem, plots = f"tops_{slug(group)}_{method}", []
+
+    def own(*prefixes: str) -> dict[str, Histogram]:
+        return {key: histogram for key, histogram in histograms.items() if key.startswith(prefixes)}
+
+    for name, caption, draw, source in (
+        ("distribution", "predicted and true distributions", _distribution, "response"),
+        ("response", "predicted against true", _response, "response"),
+        ("residual", "residuals", _residual, "residual"),
+        ("resolution", "resolution against true pT", _resolution, "error_by_pt"),
+        ("bias", "bias against true pT", _bias, "residual_by_pt"),
+    ):
+        for quantity in _SYMBOLS:
+            key = f"{method}/{quantity}/{source}"
+            if key in histograms and histograms[key].values().sum() > 0:
+                subject = _Subject(style, group, method, quantity, own(key, f"{TRIPLETS}/{quantity}/{source}"))
+                is_key = (name, quantity) == ("resolution", "pt")
+                plots.append(
+                    Plot(f"{stem}_{name}_{quantity}", f"{quantity}: {caption}", partial(draw, subject), is_key)
+                )
+    if f"{method}/p_hadronic" in histograms:
+        for binning in BINNINGS:
+            covered = {q: histograms[f"{method}/{q}/covered_by_{binning}_pt"] for q in QUANTITIES[:3]}
+            coverage = partial(draw_coverage, style, group, method, binning, covered)
+            plots.append(Plot(f"{stem}_coverage_{binning}", f"coverage against {binning} pT", coverage))
+        calibrations = {name: histograms[f"{method}/p_{name}"] for name in ("hadronic", "reconstructable")}
+        probabilities = partial(draw_probabilities, style, group, method, calibrations)
+        plots.append(Plot(f"{stem}_probabilities", "calibration of the probabilities", probabilities))
+    explanation = (
+        "Tops of selected events, with statistical uncertainties. "
+        "Truth triplets are the sum of a reconstructable top's own three jets."
+    )
+    return Gallery(f"Tops: {method} on {group}", explanation, plots)
 
 
 @dataclass(frozen=True)
 class _Subject:
-    results: Results
+    style: Style
     group: str
     method: str
     quantity: str
@@ -98,7 +111,7 @@ class _Subject:
                 )
 
     def finish(self, axes: Axes, entries: list[tuple[Any, str]]) -> None:
-        canvas.finish_simulation(axes, self.results, self.group, [self.remark], entries)
+        canvas.finish_simulation(axes, self.style, self.group, [self.remark], entries)
 
 
 def _distribution(subject: _Subject) -> Figure:
@@ -113,7 +126,7 @@ def _distribution(subject: _Subject) -> Figure:
         (canvas.steps(main, edges, true, np.sqrt(true_variance), color="black", linestyle="--"), "True"),
         (canvas.steps(main, edges, predicted, np.sqrt(predicted_variance), color=canvas.COLOURS[0]), "Predicted"),
     ]
-    # Both spectra are of the same tops, so those that stay in their bin add nothing to the ratio's error.
+    # Both spectra are of the same tops, so those that stay in their bin add nothing to the ratio's uncertainty.
     denominator = np.where(true > 0, true, np.nan)
     value = predicted / denominator
     variance = predicted_variance + value**2 * true_variance - 2 * value * np.diag(sumw2)[1:-1]
@@ -137,18 +150,18 @@ def _response(subject: _Subject) -> Figure:
     edges = response.axes["true"].edges
     sumw = response.values(flow=True).sum(axis=0)
     columns = sumw.sum(axis=1, keepdims=True)
-    shares = (100 * sumw / np.where(columns > 0, columns, np.inf))[1:-1, 1:-1]
+    fractions = (100 * sumw / np.where(columns > 0, columns, np.inf))[1:-1, 1:-1]
     mesh = axes.pcolormesh(
-        edges, edges, np.ma.masked_less_equal(shares.T, 0), cmap="Blues", norm=LogNorm(0.3, 100), rasterized=True
+        edges, edges, np.ma.masked_less_equal(fractions.T, 0), cmap="Blues", norm=LogNorm(0.3, 100), rasterized=True
     )
-    figure.colorbar(mesh, ax=axes, pad=0.03, extend="min", format="%g").set_label("Share of each true bin [%]")
+    figure.colorbar(mesh, ax=axes, pad=0.03, extend="min", format="%g").set_label("Fraction of each true bin [%]")
     axes.plot(edges[[0, -1]], edges[[0, -1]], color="black", linewidth=0.8, linestyle="--")
     axes.set(
         xlabel=f"True {subject.noun} {subject.axis_label}", ylabel=f"Predicted {subject.noun} {subject.axis_label}"
     )
-    title = ", ".join([*canvas.process_label(subject.results, subject.group), subject.remark])
+    title = ", ".join([*canvas.process_label(subject.style, subject.group), subject.remark])
     axes.text(0.05, 0.95, title, transform=axes.transAxes, va="top", size=13.5, bbox={"color": "white", "alpha": 0.7})
-    canvas.heading(axes, subject.results, with_data=False, with_luminosity=False)
+    canvas.heading(axes, subject.style)
     return figure
 
 
@@ -159,7 +172,7 @@ def _residual(subject: _Subject) -> Figure:
     entries = []
     for label, histogram, kinds, _, style in subject.curves("residual"):
         if (residuals := distribution_of(histogram, kinds)).is_measurable:
-            entries.append((canvas.steps(axes, edges, *residuals.shares(edges), **style), label))
+            entries.append((canvas.steps(axes, edges, *residuals.fractions(edges), **style), label))
     predicted, true = (rf"{subject.symbol}^\mathrm{{{name}}}" for name in ("pred", "true"))
     label = (
         f"${predicted} / {true} - 1$"

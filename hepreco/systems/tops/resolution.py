@@ -9,7 +9,7 @@ from hepreco.report.distribution import Distribution, Histogram, Measured, sums_
 QUANTITIES = ("pt", "rapidity", "phi", "mass")
 TRIPLETS = "truth_triplets"
 CHI_SQUARE = "chi_square"
-FROM_JETS = (CHI_SQUARE, TRIPLETS)  # methods that are judged on reconstructable tops alone
+FROM_JETS = (CHI_SQUARE, TRIPLETS)  # methods that are evaluated on reconstructable tops alone
 BINNINGS = ("predicted", "true")
 TOP_KINDS = ("reconstructable", "other hadronic", "leptonic")
 CATEGORIES = {
@@ -48,7 +48,7 @@ def methods_of(histograms: dict[str, Histogram]) -> list[str]:
 @dataclass(frozen=True)
 class Row:
     fraction: float | None
-    """Of the method's tops; None for sums of jets, which are judged on one category only."""
+    """Of the method's tops; None for sums of jets, which are evaluated on one category only."""
     effective_tops: float
     resolution: dict[str, Measured]
     width: dict[str, Measured]

@@ -1,0 +1,112 @@
+"""The analysis's own part of the report: yields, cutflows, and data over simulation."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hepreco.paths import slug
+from hepreco.report.distribution import Measured
+from hepreco.report.stack import Stack, stacks_of
+from hepreco.report.stored import DatasetResult, Results
+from hepreco.report.summary import Gallery, Plot, Summary
+from hepreco.report.text_table import Cell, TextTable
+
+BLINDED = "blinded"
+_TOTAL, _UP, _DOWN = "All simulation", "Systematic, up", "Systematic, down"
+_OF_DATASETS = {"kind", "group", "alternative", "cross_section", "sum_of_weights", "scale", "counts", "cutflow", "lost"}
+_EXPLANATION = "Red arrows in the ratio mark points off the scale, and data where no simulation is expected."
+
+
+@dataclass(frozen=True)
+class Total(Measured):
+    systematic_down: float
+    systematic_up: float
+
+
+@dataclass(frozen=True)
+class RegionYield:
+    processes: dict[str, Measured]
+    simulation: Total | None
+    data: int | None
+
+    @classmethod
+    def of(cls, counted: Stack) -> "RegionYield":
+        values, variances = counted.sumw[:, 0, 0], counted.sumw2[:, 0, 0]
+        processes = [Measured(float(v), math.sqrt(variance)) for v, variance in zip(values, variances, strict=True)]
+        down, up = (float(side[0]) for side in counted.systematic_errors())
+        return cls(
+            dict(zip(counted.processes, processes, strict=True)),
+            Total(float(values.sum()), math.sqrt(variances.sum()), down, up) if processes else None,
+            None if counted.data is None else round(counted.data.values()[0]),
+        )
+
+
+def is_blinded(dataset: DatasetResult) -> bool:
+    """Whether its counts are withheld, because a blinded yield could be worked out from them."""
+    return dataset.kind != "simulation" and not dataset.counts
+
+
+def process_name(group: str) -> str:
+    """A process's name, marked if a reader could take it for the data or for a total."""
+    is_reserved = group.casefold() in map(str.casefold, ("Data", "Pseudo-data", _TOTAL, _UP, _DOWN))
+    return f"{group} (simulated process)" if is_reserved else group
+
+
+class Yields(Summary):
+    task = "yields"
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(results)
+        self._counted = dict(stacks_of(results))
+        self.regions = {region: RegionYield.of(counted) for region, counted in self._counted.items()}
+        self.counts: Counter[str] = Counter()
+        for dataset in results.datasets.values():
+            self.counts.update(dataset.counts)
+
+    def numbers(self) -> dict[str, object]:
+        return {
+            **self.counts,
+            "yields": self.regions,
+            "datasets": {name: d.model_dump(include=_OF_DATASETS) for name, d in self.results.datasets.items()},
+            "selection": self.results.provenance["analysis"]["selection"],
+            "applied": self.results.applied,
+        }
+
+    def tables(self) -> list[TextTable]:
+        return [self._yields(), self._cutflow()]
+
+    def _yields(self) -> TextTable:
+        results, regions = self.results, self.regions.values()
+        rows: list[list[Cell]] = [[process_name(g), *(r.processes[g] for r in regions)] for g in results.groups]
+        totals = [region.simulation for region in regions if region.simulation]
+        if len(rows) > 1:
+            rows.append([_TOTAL, *totals])
+        if any(total.systematic_up or total.systematic_down for total in totals):
+            rows += [[_UP, *(t.systematic_up for t in totals)], [_DOWN, *(t.systematic_down for t in totals)]]
+        if results.data:
+            rows.append([results.data_label, *(BLINDED if r.data is None else r.data for r in regions)])
+        title = "Yields, with statistical uncertainties"
+        if results.groups and not results.luminosity:
+            has_cross_sections = any(dataset.cross_section for dataset in results.datasets.values())
+            title += "; simulation is " + ("for 1/pb" if has_cross_sections else "not normalised to a luminosity")
+        return TextTable("yields", title, ["process", *self.regions], rows, in_terminal=True)
+
+    def _cutflow(self) -> TextTable:
+        rows: list[list[Cell]] = []
+        for name, dataset in self.results.datasets.items():
+            if is_blinded(dataset):
+                rows.append([name, "every cut", BLINDED, BLINDED])
+            rows += [[name, cut, s.events, Measured(s.sumw, math.sqrt(s.sumw2))] for cut, s in dataset.cutflow.items()]
+        return TextTable("cutflow", "Cutflow", ["dataset", "cut", "events", "weighted"], rows)
+
+    def galleries(self) -> Iterator[Gallery]:
+        from hepreco.report.data_mc import Comparison
+
+        plots: dict[str, list[Plot]] = {region: [] for region in self.regions}
+        for observable in self.results.observables:
+            for region, stack in stacks_of(self.results, observable):
+                comparison = Comparison.of(self.results, region, observable, stack, self._counted[region])
+                plots[region].append(Plot(f"{slug(region)}_{observable}", observable, comparison.draw))
+        for region, own in plots.items():
+            yield Gallery(f"Region: {region}", _EXPLANATION, own)
