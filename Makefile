@@ -1,13 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK_TESTS := docs export external_models stored_formats traps uhi_format
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest test-onnxruntime lint docs
 
 demo: .venv/base
 	$(BIN)/hepreco demo -o demo
 
 test: .venv/dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+# The demo, the examples of the docs and the stored formats, beside the oldest packages that are supported.
+test-lowest: .venv/lowest/installed
+	.venv/lowest/bin/hepreco demo -o .venv/lowest/demo
+	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest -n 2 --dist loadfile hepreco $(QUICK_TESTS:%=tests/test_%.py)
+
+# The shipped models under the onnxruntime of CMSSW 14.
+test-onnxruntime: .venv/base .venv/onnxruntime/installed
+	$(BIN)/python .ci/old_onnxruntime.py write .venv/onnxruntime/answers.npz
+	.venv/onnxruntime/bin/python .ci/old_onnxruntime.py compare .venv/onnxruntime/answers.npz
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -25,6 +39,16 @@ $(BIN)/python:
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ .venv/base
+
+.venv/lowest/installed: pyproject.toml .ci/lowest.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -c .ci/lowest.txt -e '.[test]'
+	touch $@
+
+.venv/onnxruntime/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet onnxruntime==1.17.0 'numpy<2'
+	touch $@
 
 include processors/training/models.mk
 include processors/studies/studies.mk
