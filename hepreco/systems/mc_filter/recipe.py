@@ -15,7 +15,17 @@ from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.expression import Formula
 from hepreco.systems.boosted_trees import BoostedTrees
-from hepreco.systems.mc_filter import card as task
+from hepreco.systems.mc_filter.card import (
+    FilterCard,
+    Floor,
+    Reweighting,
+    ScoreSpectrum,
+    Variable,
+    branches_for,
+    features,
+    scope_for,
+    values_of,
+)
 from hepreco.systems.mc_filter.network import PRESETS, TreeNetwork, TreeSize
 from hepreco.systems.mc_filter.sampling import Costs
 from hepreco.training.data import Dataset, Examples
@@ -37,7 +47,7 @@ class FilterTraining(Training):
     vertices: bool = False
     loss: Literal["cross-entropy", "speedup"] = "cross-entropy"
     costs: Costs = Costs()
-    floor: task.Floor = 0.01
+    floor: Floor = 0.01
     reweight: dict[str, Formula] = Field({})
     """The variables that boosted trees learn weights from, for a cut on the score."""
     spectators: dict[str, Formula] = Field({})
@@ -67,20 +77,20 @@ class FilterRecipe(Recipe):
     @property
     def branches(self) -> set[str]:
         settings = self.settings
-        return task.branches_for(settings.collection, settings.vertices, self.formulas, settings.selection)
+        return branches_for(settings.collection, settings.vertices, self.formulas, settings.selection)
 
     def examples(self, events: ak.Array, path: str) -> Examples:
         settings = self.settings
-        trees = task.features(events, settings.collection, settings.vertices)
-        scope = task.scope_for(events, settings.selection, self.formulas)
+        trees = features(events, settings.collection, settings.vertices)
+        scope = scope_for(events, settings.selection, self.formulas)
         # In a sample that was filtered itself, each event stands for those that were dropped.
         weight = flat(events["filterWeight"]) if "filterWeight" in events.fields else np.ones(len(events), np.float32)
         targets = {
             "passes": scope.per_event(settings.label),
             "weight": weight,
-            "values": task.values_of(scope, self.variables.values()),
+            "values": values_of(scope, self.variables.values()),
         }
-        target = task.values_of(scope, [settings.probability])[:, 0] if settings.probability else targets["passes"]
+        target = values_of(scope, [settings.probability])[:, 0] if settings.probability else targets["passes"]
         if np.any((target < 0) | (target > 1)):
             raise HeprecoError(f"the probability '{settings.probability}' must be from 0 to 1")
         targets["target"] = target.astype(np.float32)
@@ -125,7 +135,7 @@ class FilterRecipe(Recipe):
         return loss
 
     @torch.no_grad()
-    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> task.FilterCard:
+    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> FilterCard:
         """Tuned on the validation events, on which the network scores as it will on new ones."""
         settings, examples = self.settings, data.examples
         batches = examples.batches(data.validation, settings.batch_size, np.random.default_rng(0))
@@ -138,15 +148,15 @@ class FilterRecipe(Recipe):
         centres = np.linspace(-16, 8, 121)
         bins = np.digitize(logit(np.clip(score, 1e-9, 1 - 1e-9)), (centres[1:] + centres[:-1]) / 2)
         total, passing = (np.bincount(bins, w, len(centres)).tolist() for w in (weight, weight * passes))
-        spectrum = task.ScoreSpectrum(score=expit(centres).tolist(), weight=total, passing_weight=passing)
-        return task.FilterCard(
+        spectrum = ScoreSpectrum(score=expit(centres).tolist(), weight=total, passing_weight=passing)
+        return FilterCard(
             selection=settings.selection,
             provenance=provenance,
             collection=settings.collection,
             vertices=settings.vertices,
             label=settings.label,
             variables={
-                name: task.Variable(value=formula, range=_range(column), reweighted=name in settings.reweight)
+                name: Variable(value=formula, range=_range(column), reweighted=name in settings.reweight)
                 for (name, formula), column in zip(self.variables.items(), values[passes].T, strict=True)
             },
             costs=settings.costs,
@@ -155,7 +165,7 @@ class FilterRecipe(Recipe):
             reweighting=self._reweighting(score, passes, weight, values) if settings.reweight else None,
         )
 
-    def _reweighting(self, score: Array, passes: Array, weight: Array, values: Array) -> task.Reweighting:
+    def _reweighting(self, score: Array, passes: Array, weight: Array, values: Array) -> Reweighting:
         threshold = self.settings.threshold
         if threshold is None:  # the cut that would be fastest if the weights came out equal
             order = np.argsort(-score)
@@ -168,7 +178,7 @@ class FilterRecipe(Recipe):
             n_estimators=150, learning_rate=0.06, min_samples_leaf=40, random_state=self.settings.seed
         )
         classifier.fit(values[passes, : len(self.settings.reweight)], is_kept, weight[passes])
-        return task.Reweighting(threshold=threshold, trees=as_lists(classifier))
+        return Reweighting(threshold=threshold, trees=as_lists(classifier))
 
 
 def as_lists(classifier: GradientBoostingClassifier) -> BoostedTrees:
