@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -13,8 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.mathtext import MathTextParser
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
+from matplotlib.transforms import blended_transform_factory
 
 from hepreco.physics.arrays import Array
 from hepreco.report.distribution import Measured
@@ -33,9 +36,26 @@ def render(style: Style, plot: Plot) -> dict[str, bytes]:
     pdf, png = BytesIO(), BytesIO()
     with styled(style):
         figure = plot.draw()
+        _merge_minor_ticks(figure)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         figure.savefig(png, format="png", dpi=110, pil_kwargs={"compress_level": 3})
     return {f"{plot.name}.pdf": pdf.getvalue(), f"{plot.name}.png": png.getvalue()}
+
+
+def _merge_minor_ticks(figure: Figure) -> None:
+    """Draw each row of minor ticks as one line. matplotlib's five artists for each tick take half of all the time."""
+    axes = [axis for each in figure.axes for axis in (each.xaxis, each.yaxis)]
+    for axis, places in [(axis, np.asarray(axis.get_minorticklocs())) for axis in axes]:
+        low, high = sorted(axis.get_view_interval())
+        if axis.get_scale() == "log" and high < 100 * low:
+            continue  # so short a range may have labels on its minor ticks
+        places, tick = places[(places >= low) & (places <= high)], axis.minorTicks[0]
+        for line, side in ((tick.tick1line, 0), (tick.tick2line, 1)):
+            coordinates = places, np.full(len(places), side)
+            merged = Line2D(*(coordinates if axis is axis.axes.xaxis else coordinates[::-1]))
+            merged.update_from(line)
+            axis.axes.add_artist(merged).set_clip_on(False)
+        axis.set_minor_locator(NullLocator())
 
 
 @contextmanager
@@ -47,6 +67,7 @@ def styled(style: Style) -> Iterator[None]:
         "legend.fontsize": 13.5,
         "figure.autolayout": False,
         "savefig.bbox": None,
+        "axes.titley": 1.0,  # or each drawing measures all the ticks to place a title
         "axes.formatter.limits": (-4, 6),
     }
     with mpl.style.context([base, fonts | own]):
@@ -55,7 +76,9 @@ def styled(style: Style) -> Iterator[None]:
 
 def frame(**margins: float) -> tuple[Figure, Axes]:
     figure = Figure((7.5, 6.5))
-    return figure, figure.subplots(gridspec_kw=_MARGINS | margins)
+    axes = figure.subplots(gridspec_kw=_MARGINS | margins)
+    _place_labels(axes)
+    return figure, axes
 
 
 def frame_with_ratio() -> tuple[Figure, Axes, Axes]:
@@ -64,8 +87,16 @@ def frame_with_ratio() -> tuple[Figure, Axes, Axes]:
         2, sharex=True, height_ratios=(3, 1), gridspec_kw=_MARGINS | {"hspace": 0.07, "bottom": 0.1}
     )
     ratio.axhline(1, color="black", linewidth=0.8, linestyle="--")
-    figure.align_ylabels()
+    for axes in (main, ratio):
+        _place_labels(axes)
     return figure, main, ratio
+
+
+def _place_labels(axes: Axes) -> None:
+    """At the figure's edges. Left to matplotlib, they cost it a measurement of every tick."""
+    box, to_figure = axes.get_position(), axes.figure.transFigure
+    axes.xaxis.set_label_coords(box.x1, 0.46 / axes.figure.bbox.height * axes.figure.dpi, to_figure)
+    axes.yaxis.set_label_coords(0.05, 1, blended_transform_factory(to_figure, axes.transAxes))
 
 
 def literal(name: str) -> str:
@@ -73,6 +104,7 @@ def literal(name: str) -> str:
     return name.replace("$", r"\$")
 
 
+@cache
 def maths(label: str) -> str:
     """A label that may hold maths. If that does not parse, the label is shown as it was typed."""
     try:

@@ -1,14 +1,17 @@
 """Quantiles and fractions of finely binned, weighted histograms, with their statistical uncertainties."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hist
 import numpy as np
 
 from hepreco.physics.arrays import Array
 
-Histogram = hist.Hist[Any]
+if TYPE_CHECKING:
+    Histogram = hist.Hist[Any]
+else:
+    Histogram = hist.Hist  # older versions take no type parameter
 MIN_EFFECTIVE_ENTRIES = 10
 
 
