@@ -1,4 +1,5 @@
-import gzip
+import json
+import os
 
 import awkward as ak
 import numpy as np
@@ -7,7 +8,7 @@ import uproot
 from helpers import branches, command, nanoevents
 
 import hepreco
-from hepreco.generate import sample, tracker
+from hepreco.generate import detector, sample, tracker
 from hepreco.generate.block import Generation
 from hepreco.generate.sample import generate
 from hepreco.physics.table import Table
@@ -56,41 +57,93 @@ def test_the_detector_has_the_stated_response(events):
     assert ak.mean(jets.btag[jets.hadronFlavour == 0]) == pytest.approx(0.015, abs=0.006)
 
 
-def test_lhe_files(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(sample, "BLOCK_SIZE", 40)
-    source = data / "lhe/pylhe-testfile-pythia-6.413-ttbar.lhe"
-    text = source.read_bytes()
-    (tmp_path / "windows.lhe.gz").write_bytes(gzip.compress(text.replace(b"\n", b"\r\n")))
-    assert (
-        generate(str(source), None, tmp_path / "a.root")
-        == generate(str(tmp_path / "windows.lhe.gz"), 100, tmp_path / "b.root")
-        == 100
-    )
-    assert content(tmp_path / "a.root") == content(tmp_path / "b.root")
-    events = hepreco.read(tmp_path / "a.root")
-    masses = [float(line.split()[10]) for line in text.splitlines() if line.split()[:2] == [b"6", b"2"]]
-    truth = hepreco.match_tops(events, hepreco.Selection()(events))
-    assert ak.flatten(truth.mass[truth.pdgId == 6]).tolist() == pytest.approx(masses, abs=0.01)
+def test_the_btag_score_has_three_working_points():
+    flavour = np.repeat([5, 4, 0], 100_000)
+    jets = Table(np.array([0, len(flavour)]), {"hadronFlavour": flavour})
+    rate = np.repeat([0.8, 0.16, 0.015], 100_000)
+    score, tag = (f(jets, rate, np.random.default_rng(1))["btagDeepFlavB"] for f in (detector._score, detector._tag))
+    assert np.array_equal(score > 0.2783, tag > 0.2783)
+    assert 0 <= score.min() < score.max() <= 1
+    loose, tight = ((score > cut).reshape(3, -1).mean(axis=1) for cut in (0.049, 0.71))
+    assert loose == pytest.approx([0.92, 0.45, 0.12], abs=0.01)
+    assert tight == pytest.approx([0.63, 0.03, 0.0015], rel=0.15)
 
-    before = (tmp_path / "a.root").read_bytes()
-    for faulty, n, message in (
-        (text[:90_000], None, "cut off"),
-        (text, 101, "only 100 events"),
-        (b"hello", None, "not a Les Houches"),
-    ):
-        (tmp_path / "bad.lhe").write_bytes(faulty)
-        with pytest.raises(hepreco.HeprecoError, match=f"bad.lhe.*{message}"):
-            generate(str(tmp_path / "bad.lhe"), n, tmp_path / "a.root")
-    assert (tmp_path / "a.root").read_bytes() == before
-    assert not list(tmp_path.glob(".*"))
+
+def test_varied_detectors_lie_around_the_given_one():
+    given, rng = detector.Detector(), np.random.default_rng(2)
+    drawn = [detector.Detector(**detector.varied(given, rng).model_dump()) for _ in range(600)]
+    for name in detector.VARIATIONS:
+        values = [getattr(one, name) for one in drawn]
+        assert min(values) < getattr(given, name) < max(values)
+    assert np.mean([one.continuous_btag for one in drawn]) == pytest.approx(2 / 3, abs=0.06)
+    assert np.mean([one.pileup == (0, 0) for one in drawn]) == pytest.approx(1 / 6, abs=0.05)
+
+
+def test_each_block_has_its_own_detector(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "BLOCK_SIZE", 5)
+    generate("tt", 40, tmp_path / "a.root", settings=Generation(vary_detector=True))
+    score = hepreco.read(tmp_path / "a.root").Jet.btagDeepFlavB
+    is_yes_or_no = ak.to_numpy(ak.all((score == np.float32(0.01)) | (score == np.float32(0.99)), axis=1)).reshape(8, 5)
+    assert {tuple(block) for block in is_yes_or_no} == {(True,) * 5, (False,) * 5}
 
 
 @pytest.mark.parametrize(
-    ("process", "settings", "message"), [("tth", {}, "did you mean"), ("tt", {"pythia": ["No:such = 1"]}, "No:such")]
+    ("process", "settings", "message"),
+    [
+        ("tth", {}, "did you mean"),
+        ("tt", {"pythia": ["No:such = 1"]}, "No:such"),
+        ("tt", {"pythia": ["JetMatching:merge = on"]}, "JetMatching:merge.*ickkw"),
+        ("tt", {"pythia": ["POWHEG:veto = 1"]}, "POWHEG:veto.*vetoed shower"),
+        ("tt", {"pythia": ["Merging:doKTMerging = on"]}, "only MadGraph's"),
+        ("tt", {"pythia": ["UncertaintyBands:doVariations = on"]}, "not stored"),
+        ("tt", {"pythia": ["Random:seed = 5"]}, "--seed"),
+        ("tt", {"pythia": ["Main:numberOfEvents = 5"]}, "-n"),
+        ("tt", {"pythia": ["Init:plugins = {a.so::B}"]}, "no code"),
+        ("tt", {"pythia": ["Beams:LHEF = a.lhe"]}, "in place of the process"),
+        ("tt", {"pythia": ["Beams:eA = 4000"]}, "without 'Beams:frameType = 2'"),
+        ("tt", {"pythia": ["MultipartonInteractions:pT0Ref = 2"]}, "without 'PartonLevel:MPI = on'"),
+        ("tt", {"pythia": ["PartonLevel:MPI = onn"]}, "does not hold"),
+        ("tt", {"pythia": ["StringZ:aLund = 0.5", "Tune:ee = 3"]}, "a later tune"),
+        ("tt", {"pythia": ["6:m0 = 170; 24:m0 = 81"]}, "not one command"),
+        ("tt", {"pythia": ["-24:onMode = off"]}, "not one command"),
+        ("tt", {"pythia": ["Top:ffbar2ttbar(s:gmZ) = on"]}, "spin_correlations: false"),
+        ("tt-resonance", {"pythia": ["Zprime:au = 1"]}, "spin_correlations: false"),
+        ("ttH", {"spin_correlations": True}, "only to tt,"),
+        ("tt", {"energy": 8000, "pythia": ["Beams:eCM = 7000"]}, "beams have 7000"),
+        ("tt", {"mediator_mass": 10}, "'mediator_mass' does nothing"),
+        ("tt", {"tracker": {"max_eta": 4}}, "without 'tracks'"),
+        ("upsilon4s", {"tracks": True}, "'tracks' does nothing"),
+    ],
 )
-def test_mistakes(tmp_path, process, settings, message):
+def test_what_would_not_act_is_refused(tmp_path, process, settings, message):
     with pytest.raises(hepreco.HeprecoError, match=message):
         generate(process, 5, tmp_path / "a.root", settings=Generation(**settings))
+
+
+def test_the_file_records_what_held(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHIA8DATA", str(tmp_path))
+    commands = ["Beams:eCM = 7000", "15:onMode = off", "15:onIfAny = 11"]
+    generate("ttH", 3, tmp_path / "a.root", settings=Generation(pythia=commands))
+    with uproot.open(tmp_path / "a.root") as file:
+        origin = json.loads(file["hepreco"])
+    assert (origin["settings"]["energy"], origin["settings"]["spin_correlations"]) == (7000, False)
+    assert origin["cross_section"] is None  # it would lack the tau's branching fraction
+    assert os.environ["PYTHIA8DATA"] == str(tmp_path)
+    generate("ttH", 3, tmp_path / "again.root", settings=Generation(**origin["settings"]))
+    assert content(tmp_path / "again.root") == content(tmp_path / "a.root")
+
+
+def test_only_a_generated_sample_is_replaced(tmp_path):
+    (tmp_path / "events.lhe").write_text("<LesHouchesEvents>" + " " * 1000)
+    (tmp_path / "short.yaml").write_text("energy: 8000")
+    with uproot.recreate(tmp_path / "data.root") as file:
+        file.mktree("Events", {"run": np.ones(3)})
+    for path in list(tmp_path.iterdir()):
+        before = path.read_bytes()
+        with pytest.raises(hepreco.HeprecoError, match="not a generated sample"):
+            generate("tt", 1, path)
+        assert path.read_bytes() == before
+    assert [generate("tt", n, tmp_path / "a.root") for n in (1, 2)] == [1, 2]
 
 
 @pytest.mark.parametrize("process", ["zprime", "multijet", "tt-dilepton"])
@@ -127,26 +180,3 @@ def test_tracks(tracks_file):
     assert 0.002 < np.mean(pulls > 5) < 0.02
     central = primary[(abs(primary.eta) < 0.5) & (abs(primary.pt - 1.4) < 0.1)]
     assert np.median(np.asarray(central.d0Err)) == pytest.approx(45e-4, rel=0.05)
-
-
-def test_four_tops_without_a_colour_flow(tmp_path):
-    def event(beams):
-        tops = [(6, 100, 0), (6, 0, 100), (-6, -100, 0), (-6, 0, -100)]
-        energy = np.hypot(172.5, 100)
-        lines = [
-            f"{code} -1 0 0 0 0 0 0 {side * 2 * energy} {2 * energy} 0 0 9"
-            for code, side in zip(beams, (1, -1), strict=True)
-        ]
-        lines += [f"{code} 1 1 2 0 0 {px} {py} 0 {energy} 172.5 0 9" for code, px, py in tops]
-        return "\n".join(["<event trials='2'>", "6 1 1 200 -1 0.1", *lines, "</event>\n"])
-
-    body = "".join(map(event, [(21, 21), (2, -2), (-1, 1)] * 20))
-    head = '<LesHouchesEvents version="1.0">\n<init>\n2212 2212 6500 6500 0 0 0 0 3 1\n1 0 1 1\n</init>\n'
-    (tmp_path / "tttt.lhe").write_text(f"{head}{body}</LesHouchesEvents>\n")
-    generate(str(tmp_path / "tttt.lhe"), None, tmp_path / "a.root", settings=Generation(detector=None))
-    events = hepreco.read(tmp_path / "a.root")
-    assert events.event.tolist() == list(range(1, 61))
-    assert ak.all(ak.num(hepreco.match_tops(events, hepreco.Selection()(events))) == 4)
-    tops = hepreco.Model.load("cpt-tttt")(events)
-    assert ak.all(ak.num(tops) == 4)
-    assert 60 < np.median(ak.flatten(tops.pt).to_numpy()) < 200

@@ -6,7 +6,6 @@ import awkward as ak
 import fastjet
 import numpy as np
 
-from hepreco.generate.pythia import MEDIATOR
 from hepreco.generate.record import gen_particles, particles_at
 from hepreco.physics.arrays import Array
 from hepreco.physics.kinematics import cylindrical, nearest
@@ -16,7 +15,6 @@ JET_RADIUS = 0.4
 MAX_ETA = 5.0
 CLUSTERED_MIN_PT = 8.0  # well below the stored jets, which a detector can smear upwards
 STORED_MIN_PT = 15.0
-INVISIBLE = (12, 14, 16, MEDIATOR, 1000022, 1000039)
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Collisions:
 
 def particle_level(record: Table) -> Collisions:
     final = record["status"] > 0
-    invisible = final & np.isin(np.abs(record["id"]), INVISIBLE)
+    invisible = record["invisible"]
     gen = gen_particles(record)
     jets = _cluster(record, final & ~invisible)
     collections = {

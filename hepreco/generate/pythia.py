@@ -1,22 +1,24 @@
 """The processes, and Pythia set up to make them."""
 
+import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
-import awkward as ak
 import numpy as np
 import pythia8mc
 
 from hepreco.errors import HeprecoError
 from hepreco.generate.record import flatten_record
-from hepreco.generate.spin import CorrelatedDecays
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.table import Table
 
 COMMON = (
     "Print:quiet = on",
+    "SLHA:verbose = 0",
     "Beams:eCM = 13000",
     "6:m0 = 172.5",
     "PartonLevel:MPI = off",  # four times as fast, and jet calibrations subtract most of what it adds
@@ -24,7 +26,7 @@ COMMON = (
 )
 _TTBAR = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")
 _DILEPTON = ("24:onMode = off", "24:onIfAny = 11 13")
-MEDIATOR, Z_PRIME = 35, 32
+MEDIATOR = 35
 _Z_PRIME = ("NewGaugeBoson:ffbar2gmZZprime = on", "Zprime:gmZmode = 3", "32:doForceWidth = on", "32:onMode = off")
 # With vector couplings alone, its tops have the angles and spins of the Standard Model's quark annihilation.
 _Z_PRIME_TO_TOPS = (*_Z_PRIME, "32:onIfAny = 6", "Zprime:vd = 1", "Zprime:vu = 1", "Zprime:ad = 0", "Zprime:au = 0")
@@ -57,11 +59,13 @@ PROCESSES = TOP_PAIRS | {
 }
 MAX_SEED = 900_000_000
 _MB_TO_PB = 1e9
+NEUTRINOS = (12, 14, 16)
 
 
 @dataclass(frozen=True)
 class Made:
     record: Table
+    """With a column `invisible`."""
     number: Array
     """Each event's place among those that were asked for."""
     weight: Array
@@ -71,13 +75,33 @@ class Made:
     """In pb, with the branching fractions of forced decays."""
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop what C++ code prints. Jet matching prints the file's whole run card for each block, whatever it is told."""
+    standard_output = os.dup(1)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+            yield
+    finally:
+        os.dup2(standard_output, 1)
+        os.close(standard_output)
+
+
+def configured(commands: Sequence[str]) -> pythia8mc.Pythia:
+    # The experiments' environments point this at their own Pythia, whose data files do not fit this one.
+    with mock.patch.dict(os.environ, PYTHIA8DATA=""):
+        pythia = pythia8mc.Pythia("", False)
+    for command in (*COMMON, *commands):
+        if not pythia.readString(command, False):
+            raise HeprecoError(f"Pythia does not know the setting '{command}', or does not allow its value")
+    return pythia
+
+
 def start(commands: Sequence[str], seed: int, hook: pythia8mc.UserHooks | None = None) -> pythia8mc.Pythia:
-    pythia = pythia8mc.Pythia("", False)
+    pythia = configured((*commands, f"Random:seed = {seed}"))
     if hook is not None:
         pythia.setUserHooksPtr(hook)
-    for command in (*COMMON, *commands, f"Random:seed = {seed}"):
-        if not pythia.readString(command, False):
-            raise HeprecoError(f"Pythia does not know the setting '{command}'")
     if not pythia.init():
         raise HeprecoError("Pythia cannot start with these settings and this input")
     return pythia
@@ -90,24 +114,36 @@ def make(
     lhe: bytes | None,
     *,
     vertices: bool = False,
-    correlate_spins: bool = False,
-) -> Made:
-    """Pythia's rare failures are made up for, except from an LHE document, which has no events to spare."""
+    hook: pythia8mc.UserHooks | None = None,
+) -> Made | None:
+    """None if jet matching leaves no event.
+
+    Pythia's rare failures are made up for, except from an LHE document, which has no events to spare. In a document,
+    each event's weight must be its number, from 1.
+    """
     with tempfile.TemporaryDirectory() as folder:
         if lhe is not None:
             Path(folder, "events.lhe").write_bytes(lhe)
-            commands = ("Beams:frameType = 4", f"Beams:LHEF = {folder}/events.lhe", *commands)
-        hook = CorrelatedDecays(seed) if correlate_spins else None
+            commands = (*commands, "Beams:frameType = 4", f"Beams:LHEF = {folder}/events.lhe")
         pythia = start(commands, seed, hook)
-        batch = pythia.nextBatch(n_events, 2.0 if lhe is None else "none")
-    number = np.flatnonzero(~flat(ak.is_none(batch)))
-    batch = ak.drop_none(batch, axis=0)
-    if len(batch) < 0.9 * n_events:
+        batch = pythia.nextBatch(n_events, 2.0 if lhe is None else "skip")
+    if pythia.flag("JetMatching:merge"):
+        if not len(batch):
+            return None
+    elif len(batch) < max(0.99 * n_events - 2, 1):
         raise HeprecoError(f"Pythia could shower only {len(batch)} of {n_events} events")
+    record, weight = flatten_record(batch.prt, vertices=vertices), flat(batch.info.weights[:, 0])
     return Made(
-        record=flatten_record(batch.prt, vertices=vertices),
-        number=number,
-        weight=flat(batch.info.weights[:, 0]),
+        record=record.with_columns(invisible=_invisible(record, pythia.particleData)),
+        number=np.arange(len(batch)) if lhe is None else np.rint(weight).astype(int) - 1,
+        weight=weight,
         scale=np.sqrt(flat(batch.info.Q2Fac)),
         cross_section=pythia.infoPython().sigmaGen() * _MB_TO_PB,
     )
+
+
+def _invisible(record: Table, data: pythia8mc.ParticleData) -> Array:
+    """Neutrinos, and whatever is stable, has neither charge nor colour, and is not a photon or a hadron."""
+    code = np.where(record["status"] > 0, np.abs(record["id"]), 0)
+    exotic = np.unique(code[((code > 22) & (code <= 100)) | (code >= 1_000_000) | (code == 18)]).tolist()
+    return np.isin(code, [*NEUTRINOS, *(pdg for pdg in exotic if not data.chargeType(pdg) and not data.colType(pdg))])

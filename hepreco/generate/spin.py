@@ -14,6 +14,7 @@ import pythia8mc
 
 TOP, W_BOSON, GLUON = 6, 24, 21
 _FIRST_INCOMING, _FIRST_OUTGOING = 3, 5  # rows of Pythia's hard process
+_ROWS_OF_A_DECAYED_PAIR = 10
 
 
 class Correlations(NamedTuple):
@@ -63,7 +64,11 @@ class CorrelatedDecays(pythia8mc.UserHooks):  # type: ignore[misc]
 def decay_weight(process: pythia8mc.Event) -> float:
     """Between 0 and 2, and 1 on average over the decays of any one pair."""
     row = _FIRST_OUTGOING if process[_FIRST_OUTGOING].idAbs() == TOP else _FIRST_OUTGOING + 1  # after a resonance
+    if process.size() != row + _ROWS_OF_A_DECAYED_PAIR or process[row].idAbs() != TOP:
+        return 1  # further commands have given the tops, or the resonance, other decays
     tops = process[row], process[row + 1]
+    if any(process[top.daughter1()].idAbs() != W_BOSON for top in tops):
+        return 1
     pair = tops[0].p() + tops[1].p()
     axis = tops[0].p()  # C is the same whichever top, and whichever beam, the axes follow
     axis.bstback(pair)
