@@ -1,5 +1,6 @@
 """The base of all settings, and how they are read from YAML."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -41,6 +42,13 @@ def model_name(model: str, folder: Path | None) -> str:
     return located_in(folder, model) if "." in model or "/" in model else model
 
 
+def _identifier(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        raise ValueError(f"'{name}' must be a letter followed by letters, digits and underscores")
+    return name
+
+
+Identifier = Annotated[str, pydantic.AfterValidator(_identifier)]
 # Paths in a settings file start from that file's folder, which is the context.
 Location = Annotated[str, pydantic.AfterValidator(lambda path, info: located_in(info.context, path))]
 ModelName = Annotated[str, pydantic.AfterValidator(lambda model, info: model_name(model, info.context))]

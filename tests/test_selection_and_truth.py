@@ -131,7 +131,9 @@ def test_placeholder_discriminants_are_passed_over(data):
 
 
 def test_event_cuts(events):
-    objects = hepreco.Selection(btag_threshold=0.5, min_btags=2)(events)
+    objects = hepreco.Selection(btag_threshold=0.5, min_btags=2, min_jets=3, min_leptons=1, jets_or_leptons=True)(
+        events
+    )
     leptons = ak.num(objects.electrons) + ak.num(objects.muons)
     expected = (ak.sum(objects.jets.btagDeepFlavB > 0.5, axis=1) >= 2) & ((ak.num(objects.jets) >= 3) | (leptons > 0))
     assert objects.passed.tolist() == expected.tolist()
@@ -191,13 +193,11 @@ def test_four_tops():
     assert hepreco.match_tops(event, hepreco.Selection()(event)).reconstructable.tolist() == [[True] * 4]
 
 
-def test_an_analysts_reordered_and_recalibrated_jets_still_index_the_file(events):
+def test_an_analysts_reordered_and_recalibrated_jets_are_indexed_as_given(events):
     objects = hepreco.Selection()(events)
-    own = objects.jets[:, ::-1] * 1.1
-    assert (
-        hepreco.match_tops(events, hepreco.Objects(jets=own)).jets.tolist()
-        == hepreco.match_tops(events, objects).jets.tolist()
-    )
+    own = objects.jets[:, ::-1] * 1.1  # loses `index`
+    in_own, in_file = (hepreco.match_tops(events, o).jets[:, :, 0] for o in (hepreco.Objects(jets=own), objects))
+    assert own.eta[in_own].tolist() == events.Jet.eta[in_file].tolist()
 
 
 @given(st.integers(0, 4), st.integers(0, 4), st.integers(0, 1000))

@@ -34,6 +34,15 @@ def branch(events: ak.Array, name: str) -> ak.Array | None:
     return events[collection][field] if collection in events.fields and field in events[collection].fields else None
 
 
+def has_branch(events: ak.Array, name: str) -> bool:
+    """Whether `branch` would find it. Only the layout is looked at, so nothing is read."""
+    collection, _, field = name.partition("_")
+    layout = events.layout
+    while not layout.is_record:
+        layout = layout.content
+    return bool(layout.has_field(name) or (layout.has_field(collection) and field in layout.content(collection).fields))
+
+
 def four_vectors(collection: ak.Array, *extra: str) -> Table:
     """Masses are never negative, as rounding leaves them in NanoAOD, and 0 where none is stored."""
     has_mass = "mass" in collection.fields or hasattr(collection, "mass")

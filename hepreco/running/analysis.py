@@ -16,20 +16,11 @@ from hepreco.physics.expression import Formula
 from hepreco.physics.selection import Selection
 from hepreco.physics.variations import JetVariation
 from hepreco.report.stored import Alternative, Style
-from hepreco.settings import Location, ModelName, OneOrMore, Settings
+from hepreco.settings import Identifier, Location, ModelName, OneOrMore, Settings
 
 MAX_BINS = 10_000
 MAX_SCAN_POINTS = 100
 SCANNED = {"jet_scale": "scale", "jet_resolution": "resolution"}  # to the fields of a JetVariation
-
-
-def _identifier(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
-        raise ValueError(f"'{name}' must be a letter followed by letters, digits and underscores")
-    return name
-
-
-Identifier = Annotated[str, AfterValidator(_identifier)]
 
 
 class Dataset(Settings):

@@ -1,7 +1,6 @@
 """A run's models on one chunk: first the taggers, whose b-tags the selection may use, then the others."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import awkward as ak
 import numpy as np
@@ -14,7 +13,6 @@ from hepreco.physics.scope import COLLECTIONS
 from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Table
 from hepreco.running.analysis import Analysis, alias
-from hepreco.settings import merged
 from hepreco.systems.classifier import card as classifier
 from hepreco.systems.flavour.card import FlavourCard, Jets
 from hepreco.systems.flavour.tracks import TRUTH
@@ -82,11 +80,9 @@ def reconstruct(
     # Models share what they can: a study may run dozens that differ only in their weights.
     objects = selection(events)
 
-    @cache
     def selected(own: Selection) -> Objects:
         return objects if own.model_dump() == selection.model_dump() else own(events)
 
-    @cache
     def classifier_features(own: Selection, variables: tuple[str, ...]) -> Table:
         return classifier.features(events, selected(own), variables)
 
@@ -105,4 +101,4 @@ def reconstruct(
 
 def overridden(trained: Selection, analysis: Selection) -> Selection:
     """A model keeps the selection that it was trained with, except where the analysis sets a key."""
-    return Selection.model_validate(merged(trained.model_dump(), analysis.model_dump(exclude_unset=True)))
+    return trained.changed_by(analysis)

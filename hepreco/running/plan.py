@@ -130,9 +130,9 @@ def _settle_selection(selection: Selection, models: dict[str, Model], files: lis
             card.working_points[MEDIUM_EFFICIENCY] if threshold is None else threshold,
         )
     elif btag != choices.NONE:
-        fields = [btag] if btag else list(choices.MEDIUM_WORKING_POINTS)
+        fields = [btag] if btag else list(choices.DISCRIMINANTS)
         btag = _common({field: (f"Jet_{field}",) for field in fields}, files, "b-tag discriminant", "btag")
-        threshold = choices.threshold_of(btag, threshold)
+        threshold = choices.choose_btag(bool, None, btag, threshold).threshold
     if met != choices.NONE:
         options = {
             name: tuple(f"{n}_pt" for n in choices.met_names(name)) for name in ([met] if met else ["MET", "PuppiMET"])

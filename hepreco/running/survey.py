@@ -74,7 +74,9 @@ def _survey(file: EventFile, wanted: set[str]) -> Survey:
         identity=f"{file.uuid or (local.resolve() if local else file.path)}:{file.layout.tree}:{len(file)}:{size}",
         modified=local.stat().st_mtime_ns if local else None,
         branches=frozenset(wanted & file.branches),
-        placeholders=frozenset(name for name in discriminants if not choices.is_filled(head["Jet"][name[4:]])),
+        placeholders=frozenset(
+            name for name in discriminants if not choices.is_usable(name[4:], head["Jet"][name[4:]])
+        ),
         simulated=simulated,
         has_tops="GenPart_pdgId" in file.branches and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
         has_tracks="PFCands_d0" in file.branches,

@@ -3,6 +3,7 @@
 from typing import Any
 
 import awkward as ak
+from pydantic import model_validator
 
 from hepreco.batching import Network
 from hepreco.physics.selection import Selection
@@ -21,9 +22,20 @@ class Card(Settings):
     selection: Selection
     provenance: dict[str, Any]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """In format 1, enough jets or enough leptons always let an event pass."""
+        if not isinstance(stored, dict) or stored.get("format_version") != 1 or "min_jets" not in stored["selection"]:
+            return stored
+        selection = stored["selection"] | {"jets_or_leptons": True}
+        if selection.get("btag") == "none":
+            selection |= {"min_btags": 0, "btag_threshold": None}
+        return stored | {"format_version": 2, "selection": selection}
+
     @property
     def needs(self) -> str:
-        """For people."""
+        """What an input file must hold, in words, for `hepreco inspect`."""
         raise NotImplementedError
 
     def branches(self) -> set[str]:
