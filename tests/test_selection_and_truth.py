@@ -26,10 +26,18 @@ def rows(events, name, *fields):
     return ak.zip({field: events[name][field] for field in stored}).tolist()
 
 
+def is_tight(jet):
+    """For a central jet. NanoAOD v15 stores no bits, but what they are computed from."""
+    if "chMultiplicity" not in jet:
+        return jet.get("jetId", 2) & 2
+    has_tracks = jet["chMultiplicity"] > 0 and jet["chMultiplicity"] + jet["neMultiplicity"] > 1
+    return has_tracks and jet["neHEF"] < 0.99 and jet["neEmEF"] < 0.9 and jet["chHEF"] > 0.01
+
+
 def selected_by_loop(events):
     """For each event, the selected jets by their index."""
     for jets, electrons, muons, photons in zip(
-        rows(events, "Jet", "jetId"),
+        rows(events, "Jet", "jetId", "chMultiplicity", "neMultiplicity", "neHEF", "neEmEF", "chHEF"),
         rows(events, "Electron", "cutBased"),
         rows(events, "Muon", "isPFcand", "isGlobal", "isTracker", "pfRelIso04_all"),
         rows(events, "Photon", "electronVeto", "cutBased", "cutBasedBitmap"),
@@ -46,7 +54,7 @@ def selected_by_loop(events):
         yield {
             index: jet
             for index, jet in enumerate(jets)
-            if jet["pt"] >= 25 and abs(jet["eta"]) <= 2.5 and jet.get("jetId", 2) & 2
+            if jet["pt"] >= 25 and abs(jet["eta"]) <= 2.5 and is_tight(jet)
             if all(delta_r(jet, other) > 0.4 for other in others)
         }
 
@@ -95,7 +103,7 @@ def test_generated_events_agree_with_a_plain_loop(events):
 
 @pytest.mark.parametrize(
     ("name", "jets", "tops"),
-    [("cms/nano_tt_v12", 999, 116), ("cms/nano_tt_v15", 1005, 137), ("particle_level/ttH", 42933, 4166)],
+    [("cms/nano_tt_v12", 999, 116), ("cms/nano_tt_v15", 1003, 137), ("particle_level/ttH", 42933, 4166)],
 )
 def test_known_counts(data, name, jets, tops):
     events = nanoevents(data / f"{name}.root")
