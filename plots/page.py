@@ -44,7 +44,7 @@ class Page:
         self._lines += ["", f"## {text}", ""]
 
     def table(self, table, only=lambda row: True):
-        rule = ["---:" if table.is_numeric(column) else "---" for column in range(len(table.header))]
+        rule = ["---:" if is_numeric else "---" for is_numeric in table.numeric]
         rows = [text for text, row in zip(table.text_rows(), table.rows, strict=True) if only(row)]
         title = table.title.replace("|", "\\|")
         self._lines += ["", title, "", *(f"| {' | '.join(row)} |" for row in (table.header, rule, *rows)), ""]

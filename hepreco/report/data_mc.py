@@ -4,13 +4,14 @@ Drawn here and not by `mplhep.comp.data_model`, which refuses negative bins and 
 """
 
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.special import erf
 
 from hepreco.physics.arrays import Array
 from hepreco.report import canvas
@@ -18,6 +19,7 @@ from hepreco.report.stack import Stack, stack_of
 from hepreco.report.stored import Results, Style
 from hepreco.report.yields import process_name
 
+_FAR = 4  # standard deviations, which chance gives in one of 16,000 bins
 _STATISTICAL: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "hatch": "////", "alpha": 0.55}
 _WHOLE: dict[str, Any] = {"facecolor": "black", "alpha": 0.2}
 _MARK: dict[str, Any] = {"color": canvas.COLOURS[2], "markersize": 7, "linestyle": "none"}
@@ -26,6 +28,24 @@ _MARK: dict[str, Any] = {"color": canvas.COLOURS[2], "markersize": 7, "linestyle
 def draw(results: Results, region: str, observable: str) -> Figure:
     stack, counted = stack_of(results, region, observable), stack_of(results, region)
     return Comparison.of(results, region, observable, stack, counted).draw()
+
+
+def _layers(results: Results, stack: Stack, counted: Stack) -> list[tuple[str, Array]]:
+    """Each process with its label. Beyond as many as there are colours, the smallest backgrounds are drawn as one."""
+    if stack.processes == ["simulation"] and "simulation" not in results.style.labels:
+        return [("Simulation", stack.sumw[0, 0].copy())]
+    is_shown = np.ones(len(stack.processes), bool)
+    if len(stack.processes) > len(canvas.COLOURS):
+        is_signal = np.isin(stack.processes, results.provenance["analysis"].get("signals", ()))
+        by_importance = np.lexsort((-np.abs(counted.sumw[:, 0, 0]), ~is_signal))
+        is_shown[by_importance[len(canvas.COLOURS) - 1 :]] = False
+    layers = [
+        (canvas.label_of(results.style, group if group in results.style.labels else process_name(group)), sumw.copy())
+        for group, sumw in compress(zip(stack.processes, stack.sumw[:, 0], strict=True), is_shown)
+    ]
+    if not is_shown.all():
+        layers.append((f"{(~is_shown).sum()} others", stack.sumw[~is_shown, 0].sum(axis=0)))
+    return layers
 
 
 class _Band(NamedTuple):
@@ -46,7 +66,8 @@ class Comparison:
     is_logarithmic: bool
     remarks: list[str]
     luminosity: float | None
-    processes: dict[str, Array]
+    processes: list[tuple[str, Array]]
+    """From the top of the stack down, each with its label."""
     bands: list[_Band]
     data: Array | None
     data_label: str
@@ -85,13 +106,13 @@ class Comparison:
             bands.append(_Band(whole, down, up, _WHOLE))
         return cls(
             style=results.style,
-            edges=stack.axis.edges,
-            x_label=stack.axis.label,
+            edges=stack.axes[0].edges,
+            x_label=stack.axes[0].label,
             quantity=quantity,
             is_logarithmic=observable in results.log_scale,
             remarks=remarks,
             luminosity=results.luminosity,
-            processes=dict(zip(stack.processes, stack.sumw[:, 0].copy(), strict=True)),
+            processes=_layers(results, stack, counted),
             bands=bands,
             data=None if stack.data is None else stack.data.values(),
             data_label=results.data_label,
@@ -99,11 +120,27 @@ class Comparison:
 
     @property
     def _total(self) -> Array:
-        return np.asarray(sum(self.processes.values()))
+        return np.asarray(sum(sumw for _, sumw in self.processes))
 
     @property
     def _centres(self) -> Array:
-        return np.asarray(self.edges[1:] + self.edges[:-1]) / 2
+        return np.asarray((self.edges[1:] + self.edges[:-1]) / 2)
+
+    @property
+    def concern(self) -> str:
+        """What a reader should look at: negative bins, or data far from the simulation."""
+        if not self.processes:
+            return ""
+        if (self._total < 0).any():
+            return "Simulation is negative in a bin."
+        if self.data is None:
+            return ""
+        low, high = poisson_interval(self.data, coverage=erf(_FAR / np.sqrt(2)))
+        excess, band = self.data > self._total, self.bands[-1]
+        tolerance = np.hypot(self.data - np.where(excess, low, high), _FAR * np.where(excess, band.up, band.down))
+        # An empty simulated bin has no uncertainty of its own, so one or two events there prove nothing.
+        is_far = (np.abs(self.data - self._total) > tolerance) & ((self._total > 0) | (self.data > 2))
+        return f"Data and simulation differ by over {_FAR} standard deviations in a bin." if is_far.any() else ""
 
     def draw(self) -> Figure:
         x_label = canvas.maths(self.x_label)
@@ -144,10 +181,10 @@ class Comparison:
         """Positive contents stack up from zero and negative ones down, with a line for their sum."""
         above, below = np.zeros((2, len(widths)))
         entries = []
-        for (group, sumw), colour in reversed(list(zip(self.processes.items(), cycle(canvas.COLOURS)))):
+        for (label, sumw), colour in reversed(list(zip(self.processes, canvas.COLOURS, strict=False))):
             values = sumw / widths
             base = np.where(values >= 0, above, below)
-            entries.append((canvas.band(axes, self.edges, base, base + values, facecolor=colour), self._label(group)))
+            entries.append((canvas.band(axes, self.edges, base, base + values, facecolor=colour), label))
             above, below = above + np.maximum(values, 0), below + np.minimum(values, 0)
         entries.reverse()
         total = self._total / widths
@@ -157,14 +194,9 @@ class Comparison:
         heights += [above, below, total, total + self.bands[-1].up / widths]
         return entries
 
-    def _label(self, group: str) -> str:
-        if group in self.style.labels:
-            return canvas.label_of(self.style, group)
-        return "Simulation" if list(self.processes) == ["simulation"] else canvas.literal(process_name(group))
-
     def _mark_negative_bins(self, axes: Axes) -> list[tuple[Any, str]]:
         """A logarithmic axis cannot show them."""
-        negative = np.any([sumw < 0 for sumw in self.processes.values()], axis=0)
+        negative = np.any([sumw < 0 for _, sumw in self.processes], axis=0)
         entries = []
         for bins, face, label in (
             (self._total < 0, _MARK["color"], "Negative total"),

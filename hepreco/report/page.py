@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from hepreco.progress import progress_bar
+from hepreco.report import datacard
 from hepreco.report.names import distinct
 from hepreco.report.robustness import Robustness
 from hepreco.report.stored import Results
@@ -18,6 +19,7 @@ from hepreco.report.summary import Gallery, Summary
 from hepreco.report.templates import write_templates
 from hepreco.report.yields import Yields, is_blinded
 
+_MAX_KEY_FIGURES = 8
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
 
@@ -30,7 +32,7 @@ class Report:
         self._yields = Yields(results)
         self._parts = [self._yields, *systems, Robustness(results, systems)]
         tables = [table for part in self._parts for table in part.tables() if table.rows]
-        self.tables = dict(zip(distinct(table.name for table in tables), tables, strict=True))
+        self.tables = dict(zip(distinct((table.name for table in tables), ignore_case=True), tables, strict=True))
         self.notes: list[str] = []
         """What writing the report found worth saying, beyond the results' own notes."""
 
@@ -54,7 +56,7 @@ class Report:
     def galleries(self) -> list[Gallery]:
         """Every figure has a name of its own."""
         galleries = [gallery for part in self._parts for gallery in part.galleries() if gallery.plots]
-        names = iter(distinct(plot.name[:200] for gallery in galleries for plot in gallery.plots))
+        names = iter(distinct((plot.name[:200] for g in galleries for plot in g.plots), ignore_case=True))
         return [replace(g, plots=[replace(plot, name=next(names)) for plot in g.plots]) for g in galleries]
 
 
@@ -66,7 +68,7 @@ def write_report(
     `mapper` works like `map`, and may draw the figures in other processes. Only this one writes.
     """
     report = Report(results, summaries)
-    write_templates(results, folder / "templates.root")
+    report.notes += write_templates(results, folder / "templates.root") + datacard.write_datacard(results, folder)
     (folder / "summary.json").write_text(json.dumps(report.numbers(), indent=1, allow_nan=False, default=asdict))
     for name, table in report.tables.items():
         table.write_csv(folder / f"{name}.csv")
@@ -75,7 +77,15 @@ def write_report(
 
     template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(template).render(report=report, results=results, galleries=galleries)
+    figures = [(gallery, plot) for gallery in galleries for plot in gallery.plots]
+    page = environment.from_string(template).render(
+        report=report,
+        results=results,
+        galleries=galleries,
+        key_figures=[(gallery, plot) for gallery, plot in figures if plot.is_key][:_MAX_KEY_FIGURES],
+        concerns=[(gallery, plot) for gallery, plot in figures if plot.concern],
+        datacard=[name for name in (datacard.CARD, datacard.SHAPES) if (folder / name).exists()],
+    )
     (folder / "report.html").write_text(page, encoding="utf-8")
     return report
 

@@ -14,14 +14,14 @@ from hepreco.report.stored import NOMINAL, DatasetResult, Results
 
 @dataclass(frozen=True)
 class Stack:
-    """The first and last bins include what fell outside the axis."""
+    """The first and last bins include what fell outside the axes."""
 
-    axis: Any
+    axes: tuple[Any, ...]
     processes: list[str]
     variations: list[str]
     """The nominal, and then each variation that any process has. The other processes keep their nominal contents."""
     sumw: Array
-    """Processes x variations x bins, as is `sumw2`."""
+    """Processes x variations x the bins of each axis, as is `sumw2`."""
     sumw2: Array
     data: Histogram | None
     """None if there is none, or the region is blinded."""
@@ -30,19 +30,27 @@ class Stack:
 
     def total(self) -> Histogram:
         """The nominal sum of all processes."""
-        return _histogram(self.axis, self.sumw[:, 0].sum(axis=0), self.sumw2[:, 0].sum(axis=0))
+        return _histogram(self.axes, self.sumw[:, 0].sum(axis=0), self.sumw2[:, 0].sum(axis=0))
+
+    @property
+    def sources(self) -> dict[str, dict[str, int]]:
+        """For each source of systematic uncertainty, where its "up" and "down" are among the variations."""
+        sources: dict[str, dict[str, int]] = {}
+        for column, variation in enumerate(self.variations[1:], start=1):
+            source, _, side = variation.rpartition("_")
+            sources.setdefault(source, {})[side] = column
+        return sources
 
     def systematic_errors(self) -> tuple[Array, Array]:
         """Down and up, with sources in quadrature. A source with one side only is mirrored."""
-        nominal, *totals = self.sumw.sum(axis=0)
-        shifts: dict[str, list[Array]] = {}
-        for variation, total in zip(self.variations[1:], totals, strict=True):
-            shifts.setdefault(variation.rpartition("_")[0], []).append(total - nominal)
-        down, up = np.zeros((2, len(nominal)))
-        for sides in shifts.values():
-            both = [sides[0], -sides[0]] if len(sides) == 1 else sides
-            down += np.min(both, axis=0, initial=0) ** 2
-            up += np.max(both, axis=0, initial=0) ** 2
+        totals = self.sumw.sum(axis=0)
+        down, up = np.zeros((2, *totals[0].shape))
+        for sides in self.sources.values():
+            shifts = totals[list(sides.values())] - totals[0]
+            if len(sides) == 1:
+                shifts = np.concatenate([shifts, -shifts])
+            down += shifts.min(axis=0, initial=0) ** 2
+            up += shifts.max(axis=0, initial=0) ** 2
         return np.sqrt(down), np.sqrt(up)
 
     def scaled(self, factors: Array) -> "Stack":
@@ -61,15 +69,16 @@ def stacks_of(results: Results, observable: str | None = None) -> Iterator[tuple
     def source(dataset: DatasetResult) -> Histogram:
         return dataset.yields if observable is None else dataset.histograms[observable]
 
-    axis = source(next(iter(results.datasets.values()))).axes["x"]
+    axes = tuple(source(next(iter(results.datasets.values()))).axes[2:])
+    extents = [axis.extent for axis in axes]
     regions, groups = results.regions, results.groups
     stored = {name: list(dataset.yields.axes["variation"]) for name, dataset in results.datasets.items()}
     alternatives = [(d.alternative, d) for d in results.datasets.values() if d.alternative]
     names = [name for each in stored.values() for name in each] + [other.variation for other, _ in alternatives]
     variations = list(dict.fromkeys([NOMINAL, *names]))
 
-    # The first axis is the sum of weights and that of their squares; the last has the flow bins.
-    simulation = np.zeros((2, len(regions), len(groups), len(variations), axis.size + 2))
+    # The first axis is the sum of weights and that of their squares; the last ones have flow bins.
+    simulation = np.zeros((2, len(regions), len(groups), len(variations), *extents))
     for place, members in enumerate(groups.values()):
         for name in members:
             columns = {variation: column for column, variation in enumerate(stored[name])}
@@ -78,27 +87,28 @@ def stacks_of(results: Results, observable: str | None = None) -> Iterator[tuple
                 if alternative.to == name:
                     sums[:, :, variations.index(alternative.variation)] = np.array(sums_of(source(other)))[:, :, 0]
             simulation[:, :, place] += sums
-    observed = np.zeros((2, len(regions), axis.size + 2))
+    observed = np.zeros((2, len(regions), *extents))
     for dataset in results.data:
         observed += np.array(sums_of(source(dataset)))[:, :, 0]
 
     for place, region in enumerate(regions):
         is_shown = results.data and region not in results.blinded
-        data = _histogram(axis, *_folded(observed[:, place])) if is_shown else None
+        data = _histogram(axes, *_folded(observed[:, place], len(axes))) if is_shown else None
         is_filled = simulation[1, place, :, 0].any(axis=0) | (observed[1, place] > 0)
-        sumw, sumw2 = _folded(simulation[:, place])
-        yield region, Stack(axis, list(groups), variations, sumw, sumw2, data, is_filled[0], is_filled[-1])
+        flows = (any(is_filled.take(end, axis).any() for axis in range(len(axes))) for end in (0, -1))
+        sumw, sumw2 = _folded(simulation[:, place], len(axes))
+        yield region, Stack(axes, list(groups), variations, sumw, sumw2, data, *flows)
 
 
-def _folded(sums: Array) -> Array:
-    inside = sums[..., 1:-1].copy()
-    inside[..., 0] += sums[..., 0]
-    inside[..., -1] += sums[..., -1]
-    return inside
+def _folded(sums: Array, n_axes: int) -> Array:
+    """With the flow bins of the last axes added to their neighbours."""
+    for axis in range(-n_axes, 0):
+        sums = np.add.reduceat(sums, [0, *range(2, sums.shape[axis] - 1)], axis=axis)
+    return sums
 
 
-def _histogram(axis: Any, sumw: Array, sumw2: Array) -> Histogram:
-    histogram = hist.Hist(axis, storage=hist.storage.Weight())
+def _histogram(axes: tuple[Any, ...], sumw: Array, sumw2: Array) -> Histogram:
+    histogram = hist.Hist(*axes, storage=hist.storage.Weight())
     values, variances = sums_of(histogram, flow=False)
     values[:], variances[:] = sumw, sumw2
     return histogram

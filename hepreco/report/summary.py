@@ -26,6 +26,8 @@ class Plot:
     """It may be sent to another process, so it should hold its own histograms and not all the results."""
     is_key: bool = False
     """Whether the report also shows it at the top."""
+    concern: str = ""
+    """What in it needs the reader's attention, as a short sentence."""
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,71 @@
 
 from pathlib import Path
 
-import hist
 import numpy as np
-import uproot
 
 from hepreco.paths import slug
-from hepreco.report.stack import stacks_of
+from hepreco.report.distribution import sums_of
+from hepreco.report.names import distinct
+from hepreco.report.root_file import Binning, RootFile
+from hepreco.report.stack import Stack, stacks_of
 from hepreco.report.stored import NOMINAL, Results
 
+_DATA = "data"
 
-def write_templates(results: Results, path: Path) -> None:
-    """As region/observable/group/variation. Data is the group `data`, and absent from blinded regions."""
-    with path.open("w+b") as handle, uproot.recreate(handle) as file:
+
+def write_templates(results: Results, path: Path) -> list[str]:
+    """Write region/observable/group/variation, and return notes on what differs from the results.
+
+    The data are the group `data`, and are absent from blinded regions. A likelihood cannot take a negative
+    expectation, so negative bins become 0, and the template as it was is kept as VARIATION_signed.
+    """
+    regions = dict(zip(results.regions, distinct(map(slug, results.regions)), strict=True))
+    has_clash = results.data and _DATA in results.groups
+    groups = distinct(f"{_DATA}_simulated" if has_clash and g == _DATA else slug(g) for g in results.groups)
+    added: dict[str, float] = {}
+    with path.open("wb") as handle:
+        file = RootFile(handle, path.name)
         for observable in results.observables:
-            for region, stack in stacks_of(results, observable):
-                templates = {} if stack.data is None else {f"data/{NOMINAL}": stack.data}
-                for group, variation in np.ndindex(stack.sumw.shape[:2]):
-                    template = hist.Hist(stack.axis, storage=hist.storage.Weight())
-                    template[...] = np.stack([stack.sumw[group, variation], stack.sumw2[group, variation]], axis=-1)
-                    templates[f"{slug(stack.processes[group])}/{slug(stack.variations[variation])}"] = template
-                file.update({f"{slug(region)}/{observable}/{key}": found for key, found in templates.items()})
+            stacks = dict(stacks_of(results, observable))
+            first = stacks[results.regions[0]]
+            binning, variations = Binning(first.axes), distinct(map(slug, first.variations))
+            for region, stack in stacks.items():
+                folder = regions[region], observable
+                _add(file, folder, binning, stack, groups, variations)
+                if (stack.sumw < 0).any():
+                    added["/".join(folder)] = _added_fraction(stack)
+        file.finish()
+
+    notes = []
+    if has_clash:
+        renamed = groups[list(results.groups).index(_DATA)]
+        notes.append(f"templates.root has the simulated process '{_DATA}' as '{renamed}'.")
+    if added:
+        worst = max(added, key=added.__getitem__)
+        notes.append(
+            f"Simulation has negative bins in {len(added)} distribution{'s' * (len(added) > 1)}. The fit templates "
+            f"have 0 there, which adds up to {100 * added[worst]:.3g}% to a nominal total (in {worst}). "
+            "templates.root also has each changed template as it was, with '_signed' after its name."
+        )
+    return notes
+
+
+def _add(
+    file: RootFile, folder: tuple[str, str], binning: Binning, stack: Stack, groups: list[str], variations: list[str]
+) -> None:
+    for group, sumw, sumw2 in zip(groups, stack.sumw, stack.sumw2, strict=True):
+        file.add((*folder, group), binning.objects(variations, np.maximum(sumw, 0), sumw2))
+        changed = np.flatnonzero((sumw < 0).reshape(len(sumw), -1).any(axis=1))
+        if len(changed):
+            names = [f"{variations[index]}_signed" for index in changed]
+            file.add((*folder, group), binning.objects(names, sumw[changed], sumw2[changed]))
+    if stack.data is not None:
+        sumw, sumw2 = sums_of(stack.data, flow=False)
+        file.add((*folder, _DATA), binning.objects([NOMINAL], sumw[None], sumw2[None]))
+
+
+def _added_fraction(stack: Stack) -> float:
+    """What setting the negative bins to 0 adds, as a fraction of the positive ones."""
+    nominal = stack.sumw[:, 0]
+    negative, positive = -nominal[nominal < 0].sum(), nominal[nominal > 0].sum()
+    return abs(float(negative / (positive or negative or 1)))

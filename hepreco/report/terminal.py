@@ -23,8 +23,8 @@ def show(report: "Report", folder: Path) -> None:
 
 def show_table(table: TextTable) -> None:
     columns = [
-        Column(_printable(heading), justify="right" if table.is_numeric(index) else "left")
-        for index, heading in enumerate(table.header)
+        Column(_printable(heading), justify="right" if is_numeric else "left")
+        for heading, is_numeric in zip(table.header, table.numeric, strict=True)
     ]
     shown = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in table.text_rows():

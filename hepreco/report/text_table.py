@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hepreco.report.distribution import Measured
@@ -36,8 +37,10 @@ class TextTable:
     def text_rows(self) -> list[list[str]]:
         return [[_text(cell) for cell in row] for row in self.rows]
 
-    def is_numeric(self, column: int) -> bool:
-        return not all(isinstance(row[column], str) for row in self.rows)
+    @cached_property
+    def numeric(self) -> list[bool]:
+        """Which columns hold numbers, and are aligned to the right."""
+        return [any(not isinstance(row[i], str) for row in self.rows) for i in range(len(self.header))]
 
     def write_csv(self, path: Path) -> None:
         """Full precision, with each uncertainty in a column of its own."""
@@ -55,7 +58,7 @@ class TextTable:
             " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
             for row in (self.header, *self.text_rows())
         )
-        columns = "".join("r" if self.is_numeric(i) else "l" for i in range(len(self.header)))
+        columns = "".join("r" if is_numeric else "l" for is_numeric in self.numeric)
         lines = [
             f"% {self.title}",
             rf"\begin{{tabular}}{{{columns}}}",

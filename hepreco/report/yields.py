@@ -104,9 +104,15 @@ class Yields(Summary):
         from hepreco.report.data_mc import Comparison
 
         plots: dict[str, list[Plot]] = {region: [] for region in self.regions}
-        for observable in self.results.observables:
+        # Each region's key figure is that of the fit, or else of the analysis's first own observable.
+        analysis, observables = self.results.provenance["analysis"], self.results.observables
+        default = next((name for name in [*analysis["observables"], *observables] if name in observables), None)
+        for observable in observables:
             for region, stack in stacks_of(self.results, observable):
-                comparison = Comparison.of(self.results, region, observable, stack, self._counted[region])
-                plots[region].append(Plot(f"{slug(region)}_{observable}", observable, comparison.draw))
+                shown = Comparison.of(self.results, region, observable, stack, self._counted[region])
+                is_key = observable == analysis.get("datacard", {}).get(region, default)
+                plots[region].append(
+                    Plot(f"{slug(region)}_{observable}", observable, shown.draw, is_key, shown.concern)
+                )
         for region, own in plots.items():
             yield Gallery(f"Region: {region}", _EXPLANATION, own)
