@@ -120,7 +120,8 @@ def _collider_block(order: Order, rng: np.random.Generator) -> Block:
     setup, settings = order.setup, order.setup.settings
     in_two_steps = bool(settings.hard_process or order.filter)
     commands = (*setup.production, *setup.shower, *(hard_process.STOP_EARLY if in_two_steps else ()))
-    lhe = order.lhe and with_colour_flow(order.lhe.document, np.random.default_rng([order.seed, order.block, 1]))
+    colour_rng = np.random.default_rng([order.seed, order.block, 1])
+    lhe = with_colour_flow(order.lhe.document, colour_rng) if order.lhe else None
     seed, vertices = _seed(rng), settings.tracks and not in_two_steps
     with pythia.silenced() if setup.matches_jets else nullcontext():
         made = pythia.make(commands, order.n_events, seed, lhe, vertices=vertices, hook=_hook(setup, seed))

@@ -47,7 +47,7 @@ def correlations(beta: float, cos_theta: float, *, gluons: bool) -> Correlations
     return Correlations(kk / rate, rr / rate, nn / rate, rk / rate)
 
 
-class CorrelatedDecays(pythia8mc.UserHooks):  # type: ignore[misc]
+class CorrelatedDecays(pythia8mc.UserHooks):
     """Has Pythia decay the same pair again until a decay is accepted, so the tops themselves do not change."""
 
     def __init__(self, seed: int) -> None:
