@@ -1,4 +1,4 @@
-"""Angles, rapidities and nearest neighbours on flat columns."""
+"""Angles, rapidities, four-vector sums and nearest neighbours on flat columns."""
 
 from typing import cast
 
@@ -34,6 +34,17 @@ def cylindrical(px: Array, py: Array, pz: Array, energy: Array) -> dict[str, Arr
         "phi": np.arctan2(py, px),
         "mass": np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0)),
     }
+
+
+def momenta(vectors: Table) -> Array:
+    """One row of px, py, pz and energy for each of the table's, in double precision."""
+    return np.stack(cartesian(*(vectors[field].astype(float) for field in FOUR_VECTOR)), axis=1)
+
+
+@kernel
+def invariant_mass(momentum: Array) -> float:
+    """Of one row of `momenta`, or of a sum of rows, inside other kernels."""
+    return float(np.sqrt(max(momentum[3] ** 2 - momentum[0] ** 2 - momentum[1] ** 2 - momentum[2] ** 2, 0)))
 
 
 def summed(vectors: Table, rows: Array) -> dict[str, Array]:

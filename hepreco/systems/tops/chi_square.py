@@ -3,8 +3,8 @@
 import numpy as np
 
 from hepreco.physics.arrays import Array, kernel
-from hepreco.physics.kinematics import cartesian
-from hepreco.physics.table import FOUR_VECTOR, Table
+from hepreco.physics.kinematics import invariant_mass, momenta
+from hepreco.physics.table import Table
 
 MAX_JETS = 12  # the hardest; the pairs of triplets grow with the sixth power
 # Peaks and widths in GeV. The top's mass enters as its excess over the W's, which the W's jets do not smear as well.
@@ -15,15 +15,9 @@ _WRONG_TAG = 8.0  # about twice the log likelihood ratio of a tag, for a b jet a
 def best_triplets(jets: Table, tagged: Array, n_tops: Array) -> Table:
     """Up to `n_tops`, 1 or 2, in each event. The column `jets` has rows of `jets`: the b, then the W's two."""
     order = jets.order_by(-jets["pt"])
-    vectors = np.stack(cartesian(*(jets[field][order].astype(float) for field in FOUR_VECTOR)), axis=1)
-    found = _search(jets.offsets, vectors, tagged[order], n_tops)
+    found = _search(jets.offsets, momenta(jets)[order], tagged[order], n_tops)
     event, top = np.nonzero(found[:, :, 0] >= 0)
     return Table.from_rows(event, jets.n_events, {"jets": order[found[event, top]]})
-
-
-@kernel
-def _mass(p: Array) -> float:
-    return float(np.sqrt(max(p[3] ** 2 - p[0] ** 2 - p[1] ** 2 - p[2] ** 2, 0)))
 
 
 @kernel
@@ -40,10 +34,11 @@ def _search(offsets: Array, vectors: Array, tagged: Array, n_tops: Array) -> Arr
         for k in range(start, stop):
             for j in range(start, k):
                 w = vectors[j] + vectors[k]
+                w_mass = invariant_mass(w)
                 for b in range(start, stop):
                     if b != j and b != k:
-                        excess = _mass(w + vectors[b]) - _mass(w)
-                        chi2[n] = ((_mass(w) - _W) / _W_WIDTH) ** 2 + ((excess - _EXCESS) / _EXCESS_WIDTH) ** 2
+                        excess = invariant_mass(w + vectors[b]) - w_mass
+                        chi2[n] = ((w_mass - _W) / _W_WIDTH) ** 2 + ((excess - _EXCESS) / _EXCESS_WIDTH) ** 2
                         chi2[n] += _WRONG_TAG * (1 - int(tagged[b]) + int(tagged[j]) + int(tagged[k]))
                         triplets[n], members[n] = (b, j, k), 1 << b - start | 1 << j - start | 1 << k - start
                         n += 1
