@@ -74,7 +74,7 @@ def test_one_layout_serves_simulation_and_data(saved, ours):
         ({"Jet_jetID": "jet_hadronFlavour"}, "did you mean 'Jet_jetId'"),
         ({"Jet_e*": "mu_e*"}, "jet_eta and mu_eta both become Jet_eta"),
         ({"x": "jet_pt +"}, "neither a branch of the file nor a formula"),
-        ({"x": "__import__('os')"}, "there is no function __import__"),
+        ({"x": "open(jet_pt)"}, "there is no function open"),
         ({"x": "3"}, "needs a branch"),
     ],
 )
@@ -159,8 +159,8 @@ def test_leptons_are_split_by_type(saved):
         ("1 < w <= 3 and flag", [[False, True], [False, False]]),
         ("not flag or u > 5", [False, True]),
         ("where(flag, w, -w)", [[1.0, 2.0], [-3.0, -4.0]]),
-        ("(u & 2) != 0", [False, True]),
-        ("max('odd name', 6) ** -1", [1 / 6, 1 / 7]),
+        ("bit(u, 1)", [False, True]),
+        ("max(branch('odd name'), 6) ** -1", [1 / 6, 1 / 7]),
     ],
 )
 def test_formulas(saved, formula, expected):

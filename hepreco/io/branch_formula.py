@@ -11,11 +11,11 @@ import awkward as ak
 import numpy as np
 
 from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics.formulas import syntax
 
 _Values = Mapping[str, ak.Array]
 _Step = Callable[[_Values], Any]
 
-_MOST_CHARACTERS = 1000
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -23,7 +23,6 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Div: np.true_divide,
     ast.Mod: np.mod,
     ast.Pow: np.float_power,
-    ast.BitAnd: np.bitwise_and,
     ast.USub: np.negative,
 }
 _LOGIC: dict[type, Callable[..., Any]] = {ast.And: np.logical_and, ast.Or: np.logical_or, ast.Not: np.logical_not}
@@ -39,6 +38,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in ("abs", "sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh")},
     **{name: (getattr(np, name), 2) for name in ("hypot", "arctan2")},
     "arcsinh": (np.arcsinh, 1),
+    "bit": (lambda bits, place: (bits >> place) & 1 == 1, 2),
     "min": (np.minimum, 2),
     "max": (np.maximum, 2),
     "where": (lambda condition, yes, no: ak.where(condition != 0, yes, no), 3),
@@ -46,18 +46,15 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
 
 
 class BranchFormula:
-    """Parsed with Python's grammar, but never run as Python. A branch with an odd name goes in quotes."""
+    """Written as an analysis's formulas are. `branch('a name')` stands for a branch with an odd name."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.branches: list[str] = []
         try:
-            if len(text) > _MOST_CHARACTERS:
-                raise SyntaxError(f"it has more than {_MOST_CHARACTERS} characters")
-            self._evaluate = self._step(ast.parse(text.strip(), mode="eval").body)
-        except (SyntaxError, ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", None) or one_line(error)
-            raise HeprecoError(f"'{text[:80]}' is neither a branch of the file nor a formula ({cause})") from None
+            self._evaluate = self._step(syntax.parse(text))
+        except ValueError as error:
+            raise HeprecoError(f"neither a branch of the file nor a formula ({one_line(error)})") from None
         if not self.branches:
             raise HeprecoError(f"the formula '{text}' needs a branch; for a constant, add it to 0 times a branch")
 
@@ -89,11 +86,11 @@ class BranchFormula:
                 return self._call(lambda values: _item(values, place), lists)
             case ast.Call(ast.Name(function), arguments, []):
                 if function not in _FUNCTIONS:
-                    raise SyntaxError(f"there is no function {function}{did_you_mean(function, _FUNCTIONS)}")
+                    raise ValueError(f"there is no function {function}{did_you_mean(function, _FUNCTIONS)}")
                 if len(arguments) != _FUNCTIONS[function][1]:
-                    raise SyntaxError(f"{function} takes {_FUNCTIONS[function][1]} argument(s)")
+                    raise ValueError(f"{function} takes {_FUNCTIONS[function][1]} argument(s)")
                 return self._call(_FUNCTIONS[function][0], *arguments)
-        raise SyntaxError(f"'{ast.unparse(node)}' is not allowed")
+        raise ValueError(f"'{ast.unparse(node)}' is not allowed")
 
     def _call(self, function: Callable[..., Any], *arguments: ast.expr) -> _Step:
         steps = [self._step(argument) for argument in arguments]
@@ -102,7 +99,7 @@ class BranchFormula:
 
 def _name(node: ast.expr) -> str | None:
     match node:
-        case ast.Name(name) | ast.Constant(value=str() as name):
+        case ast.Name(name) | ast.Call(ast.Name("branch"), [ast.Constant(value=str() as name)]):
             return name
         case ast.Attribute(outer, field) if (start := _name(outer)) is not None:
             return f"{start}.{field}"

@@ -51,8 +51,8 @@ class Store(ABC):
     def unpack(self, name: str, start: int, stop: int) -> ak.Array:
         """Read from the file itself."""
 
-    def beside(self, tree: str) -> "Store | None":
-        """Another tree of the same file, if it is there."""
+    def beside(self, tree: str, *, newest_cycle: bool = False) -> "Store | None":
+        """Another tree of the same file, if it is there. With `newest_cycle`, older ones are not looked at."""
         return None
 
     def objects(self, pattern: str) -> dict[str, Any]:

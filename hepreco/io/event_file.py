@@ -38,7 +38,11 @@ class EventFile:
             self._store, self.uuid = formats.open_store(self.path, self.layout.tree, resources)
             self._format = formats.format_of(self._store)
             renaming = Renaming(self.layout, self._store, self._format.columns())
+            self._format.check(renaming.columns)
             self.unmatched, self.remarks = renaming.unmatched, list(self._format.remarks)
+            if definition := self.layout.branches.get("Jet_btag"):
+                self.remarks = [remark for remark in self.remarks if "b-tagged" not in remark]
+                self.remarks.append(f"By the layout, a jet is b-tagged by {definition}.")
             lacks_truth = bool(self.unmatched) or not _is_simulation(renaming.columns)
             columns = units.in_gev(renaming.columns, self.layout, lacks_truth)
             self._columns = self._unshadowed(momenta.completed(columns, self._store))
@@ -65,7 +69,17 @@ class EventFile:
     @property
     def identified(self) -> bool:
         """Whether objects are identified although NanoAOD's fields for that are missing."""
-        return self._format.identified
+        return self._format.identified or self.layout.base is not None
+
+    @property
+    def btag_definition(self) -> str | None:
+        """What `Jet_btag` stands for, where a format or layout makes it. Files that are compared should agree."""
+        return self.layout.branches.get("Jet_btag", self._format.btag_definition)
+
+    @property
+    def filters(self) -> list[str]:
+        """Flags of the experiment's standard event cleaning, which an event must pass."""
+        return [name for name in self._format.filters if name in self._columns]
 
     @property
     def simulated(self) -> bool:
@@ -73,7 +87,18 @@ class EventFile:
 
     def runs(self) -> dict[str, float]:
         """The sums `genEventCount` and `genEventSumw` over all generated events, where the file has them."""
-        return self._guarded(self._format.runs)
+        return self._guarded(self._sums_of_histograms if self.layout.sums_histogram else self._format.runs)
+
+    def _sums_of_histograms(self) -> dict[str, float]:
+        histograms = self._store.objects(str(self.layout.sums_histogram)).values()
+        if not self.simulated:
+            return {}
+        if not histograms:
+            raise HeprecoError(
+                f"has no histogram {self.layout.sums_histogram}; mend layout.sums_histogram, or set it to null"
+            )
+        count, weights = sum(histogram.values()[:2].astype(float) for histogram in histograms)
+        return {"genEventCount": float(count), "genEventSumw": float(weights)}
 
     def origin(self) -> dict[str, Any] | None:
         """How `hepreco generate` made the file, if it did."""

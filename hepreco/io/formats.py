@@ -6,11 +6,13 @@ from urllib.parse import urlsplit
 
 from hepreco.errors import UnreadableFileError
 from hepreco.io.columns import Store
+from hepreco.io.delphes import Delphes
 from hepreco.io.nanoaod import Format
 from hepreco.io.parquet import ParquetTable
+from hepreco.io.physlite import Physlite
 from hepreco.io.root import RootFile
 
-FORMATS: tuple[type[Format], ...] = (Format,)  # the last takes any file
+FORMATS: tuple[type[Format], ...] = (Delphes, Physlite, Format)  # the last takes any file
 
 
 def open_store(path: str, tree: str | None, resources: ExitStack) -> tuple[Store, str | None]:

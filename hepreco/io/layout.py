@@ -24,10 +24,12 @@ class Layout(Settings):
         base: The name of a shipped layout, which the other settings change.
         tree: The tree of events. By default the one that the file's format uses.
         branches: NanoAOD's name to the file's, or to a formula of the file's branches.
-            A trailing `*` on both sides renames a whole collection.
+            A trailing `*` on both sides renames a whole collection. None leaves a name out.
         keep: For a collection, a formula of the file's branches that says which of its objects belong to it.
         unit: Of the file's momenta, masses and energies.
         scale: Factors on single branches, by NanoAOD's name: 0.1 turns mm into its cm.
+        sums_histogram: The name, with `*` for any text, of histograms whose first two bins hold the number and the
+            sum of weights of all generated events.
 
     Examples:
         >>> layout = hepreco.Layout(branches={"HardJet_*": "Jet_*"}, keep={"HardJet": "Jet_pt > 100"})
@@ -37,10 +39,11 @@ class Layout(Settings):
 
     base: str | None = None
     tree: str | None = None
-    branches: dict[str, _Source] = {}  # noqa: RUF012
-    keep: dict[str, str] = {}  # noqa: RUF012
+    branches: dict[str, _Source | None] = {}  # noqa: RUF012
+    keep: dict[str, str | None] = {}  # noqa: RUF012
     unit: Literal["GeV", "MeV"] = "GeV"
     scale: dict[str, float] = {}  # noqa: RUF012
+    sums_histogram: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -57,8 +60,8 @@ class Layout(Settings):
 
     @field_validator("branches")
     @classmethod
-    def _wildcards_pair_up(cls, branches: dict[str, str]) -> dict[str, str]:
+    def _wildcards_pair_up(cls, branches: dict[str, str | None]) -> dict[str, str | None]:
         for ours, theirs in branches.items():
-            if ours.endswith("*") != theirs.endswith("*"):
+            if theirs is not None and ours.endswith("*") != theirs.endswith("*"):
                 raise ValueError(f"'{ours}: {theirs}' needs a trailing * on both sides, or on neither")
         return branches

@@ -15,6 +15,7 @@ from hepreco.physics.table import FOUR_VECTOR
 OTHER_COORDINATES = frozenset(
     ["x", "y", "z", "t", "px", "py", "pz", "e", "E", "energy", "m", "M", "tau", "rho", "theta"]
 )
+LEPTON_MASSES = {"Electron": 0.000511, "Muon": 0.10566}
 _LEAST_PT = 1e-10  # keeps eta finite along the beam
 
 
@@ -53,6 +54,8 @@ def completed(columns: Mapping[str, Column], store: Store) -> dict[str, Column]:
             _add_coordinates(collection, result)
     if "Jet_pt" in result and not is_list(result["Jet_pt"].form(store)):  # as in many files for training taggers
         result |= {name: column.then(_as_lists) for name, column in result.items() if name.startswith("Jet_")}
+    if "Jet_btag" in result:
+        result["Jet_btag"] = result["Jet_btag"].then(_as_flags)
     for name, column in result.items():
         is_single = name in ("genWeight", *EVENT_ID) or name.endswith(("MET_pt", "MET_phi"))
         if is_single and is_list(column.form(store)):
@@ -87,6 +90,14 @@ def _computed(compute: Callable[..., ak.Array], inputs: Mapping[str, Column], en
 
 def _as_lists(values: ak.Array) -> ak.Array:
     return ak.unflatten(values, np.ones(len(values), np.int64))
+
+
+def _as_flags(tags: ak.Array) -> ak.Array:
+    if ak.any((tags != 0) & (tags != 1)):
+        raise HeprecoError(
+            "Jet_btag must be true or false; cut on a score in layout.branches, as in Jet_btag: score > 0.5"
+        )
+    return tags != 0
 
 
 def only_item(name: str, lists: ak.Array) -> ak.Array:

@@ -1,7 +1,7 @@
 """NanoAOD, whose names and units hepreco uses, and the base of the other formats."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,10 @@ class Format:
     """Where such files keep their events."""
     identified: ClassVar[bool] = False
     """Objects are identified without NanoAOD's own fields for it."""
+    btag_definition: str | None = None
+    """What `Jet_btag` stands for, if the format makes it."""
+    filters: Sequence[str] = ()
+    """Flags of the experiment's standard event cleaning."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -36,6 +40,9 @@ class Format:
                 ours = name.replace(".", "_")
                 columns[ours] = _ambiguous(ours, name) if ours in columns else Column.stored(name)
         return columns
+
+    def check(self, names: Collection[str]) -> None:
+        """Refuse the columns that a layout has left, if they leave a choice open."""
 
     def runs(self) -> dict[str, float]:
         """`genEventCount` and `genEventSumw` of all generated events, before any skim, where the file has them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import partial
 
 import awkward as ak
@@ -12,6 +13,8 @@ from hepreco.io.branch_formula import BranchFormula
 from hepreco.io.columns import Column, Entries, Store, is_list
 from hepreco.io.layout import Layout
 from hepreco.io.momenta import OTHER_COORDINATES
+
+_HEAD, _FEWEST_ZEROS = 1000, 5  # events
 
 
 class Renaming:
@@ -27,17 +30,29 @@ class Renaming:
         self._sources = {long: stored[short] for long, short in store.long_names.items()} | stored | self.columns
         self._used: set[str] = set()
 
-        wildcards = {ours: theirs for ours, theirs in layout.branches.items() if ours.endswith("*")}
+        given = {ours: theirs for ours, theirs in layout.branches.items() if theirs is not None}
+        wildcards = {ours: theirs for ours, theirs in given.items() if ours.endswith("*")}
         renamed = self._collections(wildcards)
-        for ours, theirs in layout.branches.items():
+        for ours, theirs in given.items():
             if ours not in wildcards and (column := self._source(ours, theirs)):
                 renamed[ours] = column
+        if "genWeight" in given and "genWeight" in renamed and self._is_filler(renamed["genWeight"]):
+            del renamed["genWeight"]
+            self.unmatched["genWeight"] = f"{given['genWeight']} with weights other than 0"
         typos.check_absent_truth(self.unmatched, self.columns | renamed, sorted(self._sources.keys() - self._used))
         replaced = tuple(ours[:-1] for ours in wildcards)
         self.columns = {name: column for name, column in columns.items() if not name.startswith(replaced)} | renamed
-        typos.check_keys(layout.branches, self.columns)
+        typos.check_keys(given, self.columns)
+        for pattern in layout.branches.keys() - given.keys():
+            self.columns = {name: column for name, column in self.columns.items() if not fnmatchcase(name, pattern)}
         for collection, condition in layout.keep.items():
-            self._keep(collection, condition)
+            if condition is not None and layout.branches.get(f"{collection}_*", "") is not None:
+                self._keep(collection, condition)
+
+    def _is_filler(self, weights: Column) -> bool:
+        """Some ntuples give collision data the simulation's branches, filled with zeros."""
+        first = weights.read(Entries(self._store, 0, min(_HEAD, self._store.n_events)))
+        return len(first) >= min(_HEAD, max(self._store.n_events, _FEWEST_ZEROS)) and not ak.any(first != 0)
 
     def _collections(self, wildcards: Mapping[str, str]) -> dict[str, Column]:
         sources: dict[str, str] = {}

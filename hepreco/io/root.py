@@ -48,11 +48,11 @@ class RootFile:
         mend = f"; name one with layout.tree, or let `hepreco inspect` propose a layout{hint}" if self.trees else ""
         raise UnreadableFileError(f"has no tree '{wanted[0]}' (its trees: {', '.join(self.trees) or 'none'}){mend}")
 
-    def tree(self, name: str) -> Store:
+    def tree(self, name: str, *, newest_cycle: bool = False) -> Store:
         """The newest cycle. Older ones must be ROOT's own backups of it, or their events would be lost."""
         with _without_garbage_collection():
             keys = sorted(self._cycles.get(name, [name]), key=lambda key: int(key.rpartition(";")[2]))
-            *older, newest = (self.directory[key] for key in keys)
+            *older, newest = (self.directory[key] for key in (keys[-1:] if newest_cycle else keys))
             if not all(_is_backup(tree, newest) for tree in older):
                 raise HeprecoError(
                     f"holds different trees under one name ({', '.join(keys)}); "
@@ -96,8 +96,8 @@ class _Tree(Store):
             raise HeprecoError(f"two branches are named {name}")
         return self._branches[name]
 
-    def beside(self, tree: str) -> Store | None:
-        return self._file.tree(tree) if tree in self._file.trees else None
+    def beside(self, tree: str, *, newest_cycle: bool = False) -> Store | None:
+        return self._file.tree(tree, newest_cycle=newest_cycle) if tree in self._file.trees else None
 
     def objects(self, pattern: str) -> dict[str, Any]:
         directory = self._file.directory
