@@ -28,6 +28,7 @@ from hepreco.report.summary import Plot
 COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd")
 LINES = ("-", "--", "-.", ":")
 MARKERS = ("o", "s", "^", "D", "v", "P")
+_DPI = 110
 _MARGINS = {"left": 0.16, "right": 0.95, "bottom": 0.12, "top": 0.93}
 
 
@@ -38,7 +39,7 @@ def render(style: Style, plot: Plot) -> dict[str, bytes]:
         figure = plot.draw()
         _merge_minor_ticks(figure)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        figure.savefig(png, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+        figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
     return {f"{plot.name}.pdf": pdf.getvalue(), f"{plot.name}.png": png.getvalue()}
 
 
@@ -75,14 +76,14 @@ def styled(style: Style) -> Iterator[None]:
 
 
 def frame(**margins: float) -> tuple[Figure, Axes]:
-    figure = Figure((7.5, 6.5))
+    figure = _figure(6.5)
     axes = figure.subplots(gridspec_kw=_MARGINS | margins)
     _place_labels(axes)
     return figure, axes
 
 
 def frame_with_ratio() -> tuple[Figure, Axes, Axes]:
-    figure = Figure((7.5, 7.5))
+    figure = _figure(7.5)
     main, ratio = figure.subplots(
         2, sharex=True, height_ratios=(3, 1), gridspec_kw=_MARGINS | {"hspace": 0.07, "bottom": 0.1}
     )
@@ -92,11 +93,16 @@ def frame_with_ratio() -> tuple[Figure, Axes, Axes]:
     return figure, main, ratio
 
 
+def _figure(height: float) -> Figure:
+    """With the PNG's own canvas, so that text which has been measured to place it is not measured again."""
+    return FigureCanvasAgg(Figure((7.5, height), dpi=_DPI)).figure
+
+
 def _place_labels(axes: Axes) -> None:
-    """At the figure's edges. Left to matplotlib, they cost it a measurement of every tick."""
-    box, to_figure = axes.get_position(), axes.figure.transFigure
-    axes.xaxis.set_label_coords(box.x1, 0.46 / axes.figure.bbox.height * axes.figure.dpi, to_figure)
-    axes.yaxis.set_label_coords(0.05, 1, blended_transform_factory(to_figure, axes.transAxes))
+    """At a fixed distance from the figure's edges. Left to matplotlib, they cost it a measurement of every tick."""
+    inches = axes.figure.dpi_scale_trans
+    axes.xaxis.set_label_coords(1, 0.46, blended_transform_factory(axes.transAxes, inches))
+    axes.yaxis.set_label_coords(0.44, 1, blended_transform_factory(inches, axes.transAxes))
 
 
 def literal(name: str) -> str:
@@ -126,11 +132,13 @@ def heading(axes: Axes, style: Style, *, is_real: bool = False, luminosity: floa
         value, unit = (luminosity / 1000, "fb") if luminosity >= 1000 else (luminosity, "pb")
         digits = np.format_float_positional(value, max(3, len(str(int(value)))), fractional=False, trim="-")
         running = f"{digits} {unit}$^{{-1}}$" + (f" ({running})" if running else "")
+    experiment = style.experiment or ""
+    room = 720 * axes.get_position().width / (_MARGINS["right"] - _MARGINS["left"])  # characters times points
+    size = min(16, room / max(len(experiment + status + running.replace("$^{-1}$", "1")), 1))
     # mplhep draws the whole figure to measure its label, and a hidden figure takes no time to draw.
-    figure = FigureCanvasAgg(axes.figure).figure  # type: ignore[arg-type]
-    figure.set_visible(False)
-    mplhep.label.exp_label(exp=style.experiment or "", llabel=status, rlabel=running, loc=0, fontsize=16, ax=axes)
-    figure.set_visible(True)
+    axes.figure.set_visible(False)
+    mplhep.label.exp_label(exp=experiment, llabel=status, rlabel=running, loc=0, fontsize=size, ax=axes)
+    axes.figure.set_visible(True)
     axes.yaxis.get_offset_text().set(x=-0.01, horizontalalignment="right")  # a power of ten makes way for the label
 
 
@@ -138,19 +146,18 @@ def annotate(
     axes: Axes, lines: Sequence[str], entries: Sequence[tuple[Any, str]], lowest: float, highest: float
 ) -> None:
     """Text at the top left and a legend at the top right, with the y range set to keep the data below both."""
-    axes.text(0.04, 0.96, "\n".join(lines), transform=axes.transAxes, va="top", size=13.5, linespacing=1.4)
-    columns = 1 + len(entries) // 8
+    text = axes.text(0.04, 0.96, "\n".join(lines), transform=axes.transAxes, va="top", size=13.5, linespacing=1.4)
+    to_frame = axes.transAxes.inverted()
+    box = text.get_window_extent().transformed(to_frame)
+    free = box.y0
     if entries:
-        axes.legend(
-            *zip(*entries, strict=True),
-            loc="upper right",
-            ncols=columns,
-            handlelength=1.6,
-            labelspacing=0.3,
-            columnspacing=1,
-        )
-    row = 19 / 72 * axes.figure.dpi / axes.bbox.height  # a line of the legend, as a fraction of the frame
-    free = max(0.92 - row * max(len(lines), -(-len(entries) // columns)), 0.3)
+        spacing: dict[str, Any] = {"handlelength": 1.6, "labelspacing": 0.3, "columnspacing": 1}
+        legend = axes.legend(*zip(*entries, strict=True), loc="upper right", ncols=1 + (len(entries) > 7), **spacing)
+        extent = legend.get_window_extent().transformed(to_frame)
+        top = box.y0 + 0.02 if lines and extent.x0 < box.x1 else 1  # below the text, if they would touch
+        legend.set_bbox_to_anchor((1, top))
+        free = min(free, extent.y0 - (1 - top))
+    free = max(free - 0.03, 0.3)
     if axes.get_yscale() == "log":
         axes.set_ylim(lowest, lowest * (highest / lowest) ** (1 / free))
     else:
@@ -199,6 +206,14 @@ def binned_points(
     shown, centres, widths = np.isfinite(values), (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     style = style | {"linestyle": "none", "markersize": 6}
     return axes.errorbar(centres[shown], unit * values[shown], unit * errors[shown], widths[shown] / 2, **style)
+
+
+def colour_map(axes: Axes, x: Array, y: Array, values: Array, label: str, lines: Sequence[str], **style: Any) -> None:
+    """`x` and `y` are the bins' edges. Empty bins stay white."""
+    mesh = axes.pcolormesh(x, y, np.ma.masked_equal(values.T, 0), rasterized=True, **style)
+    axes.figure.colorbar(mesh, ax=axes, pad=0.03, format="%g").set_label(label)
+    backing = {"color": "white", "alpha": 0.7}
+    axes.text(0.05, 0.95, "\n".join(lines), transform=axes.transAxes, va="top", size=13.5, bbox=backing)
 
 
 def logarithmic_x(axes: Axes) -> None:

@@ -30,6 +30,17 @@ def draw(results: Results, region: str, observable: str) -> Figure:
     return Comparison.of(results, region, observable, stack, counted).draw()
 
 
+def region_label(style: Style, region: str) -> str:
+    return "Selected events" if region == "selected" and region not in style.labels else canvas.label_of(style, region)
+
+
+def simulated_quantity(results: Results) -> str:
+    """What the simulation's bins hold, unless they are scaled to the data."""
+    if results.luminosity:
+        return "Entries"
+    return "Entries in 1 pb$^{-1}$" if any(d.cross_section for d in results.datasets.values()) else "Weighted entries"
+
+
 def _layers(results: Results, stack: Stack, counted: Stack) -> list[tuple[str, Array]]:
     """Each process with its label. Beyond as many as there are colours, the smallest backgrounds are drawn as one."""
     if stack.processes == ["simulation"] and "simulation" not in results.style.labels:
@@ -75,15 +86,14 @@ class Comparison:
     @classmethod
     def of(cls, results: Results, region: str, observable: str, stack: Stack, counted: Stack) -> "Comparison":
         """`counted` is the region's yield. Without a luminosity, simulation gets the data's number of events."""
-        remarks = ["Selected events" if region == "selected" else canvas.label_of(results.style, region)]
+        remarks = [region_label(results.style, region)]
         quantity, whole = "Entries", "Stat. and syst."
         if results.data and region in results.blinded:
             remarks.append("Data blinded")
         if stack.processes and not results.luminosity:
             simulated = counted.sumw.sum(axis=(0, 2))
             if counted.data is None:
-                has_cross_sections = any(dataset.cross_section for dataset in results.datasets.values())
-                quantity = r"Entries in 1 pb$^{-1}$" if has_cross_sections else "Weighted entries"
+                quantity = simulated_quantity(results)
             elif (observed := counted.data.values()[0]) > 0 and simulated[0] > 0:
                 # Each variation is scaled on its own: the scaling takes away what it does to the rate.
                 stack = stack.scaled(observed / np.where(simulated > 0, simulated, simulated[0]))

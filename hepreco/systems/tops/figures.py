@@ -151,16 +151,13 @@ def _response(subject: _Subject) -> Figure:
     sumw = response.values(flow=True).sum(axis=0)
     columns = sumw.sum(axis=1, keepdims=True)
     fractions = (100 * sumw / np.where(columns > 0, columns, np.inf))[1:-1, 1:-1]
-    mesh = axes.pcolormesh(
-        edges, edges, np.ma.masked_less_equal(fractions.T, 0), cmap="Blues", norm=LogNorm(0.3, 100), rasterized=True
-    )
-    figure.colorbar(mesh, ax=axes, pad=0.03, extend="min", format="%g").set_label("Fraction of each true bin [%]")
+    lines = [*canvas.process_label(subject.style, subject.group), subject.remark]
+    label, norm = "Fraction of each true bin [%]", LogNorm(0.3, 100)
+    canvas.colour_map(axes, edges, edges, np.maximum(fractions, 0), label, lines, cmap="Blues", norm=norm)
     axes.plot(edges[[0, -1]], edges[[0, -1]], color="black", linewidth=0.8, linestyle="--")
     axes.set(
         xlabel=f"True {subject.noun} {subject.axis_label}", ylabel=f"Predicted {subject.noun} {subject.axis_label}"
     )
-    title = ", ".join([*canvas.process_label(subject.style, subject.group), subject.remark])
-    axes.text(0.05, 0.95, title, transform=axes.transAxes, va="top", size=13.5, bbox={"color": "white", "alpha": 0.7})
     canvas.heading(axes, subject.style)
     return figure
 
