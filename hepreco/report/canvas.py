@@ -69,7 +69,8 @@ def styled(style: Style) -> Iterator[None]:
         "figure.autolayout": False,
         "savefig.bbox": None,
         "axes.titley": 1.0,  # or each drawing measures all the ticks to place a title
-        "axes.formatter.limits": (-4, 6),
+        "axes.formatter.limits": (-4, 5),
+        "xtick.major.pad": 6,
     }
     with mpl.style.context([base, fonts | own]):
         yield
