@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 
 import hepreco
 from hepreco.model import SHIPPED
-from hepreco.systems.tops.card import DETAILS, PRODUCTS, features
+from hepreco.systems.tops.card import DETAILS
+from hepreco.systems.tops.inputs import covariant_features
 
 seeds = st.integers(0, 2**31)
 
@@ -64,7 +65,7 @@ def assert_moved(tops, original, rotation=0.0, boost=0.0):
 
 
 def test_a_boost_moves_nearly_all_tops_by_rounding_alone(cpt, events):
-    inputs = features(hepreco.Selection()(events))
+    inputs = covariant_features(hepreco.Selection()(events))
     rows = inputs["objects"][inputs.offsets[:-1][inputs.counts == 6, None] + np.arange(6)]
     boost = np.array([0, 0, 1.5, 0, 0], np.float32)
     still, boosted = (cpt.network({"objects": given})["tops"] for given in (rows, rows + boost))
@@ -87,7 +88,7 @@ def test_tops_move_with_rotations_and_boosts(cpt, seed, n, rotation, boost):
 def test_multiplicities(cpt, n_jets, n_muons, n_tops):
     tops = predict(cpt, random_event(1, n_jets, n_muons))
     assert len(tops) == n_tops
-    assert all(np.isfinite(np.asarray(tops[field])).all() for field in tops.fields if field not in PRODUCTS)
+    assert all(np.isfinite(np.asarray(tops[field])).all() for field in tops.fields if field in ("pt", "eta", "phi", *DETAILS))
 
 
 def test_past_the_limit_is_refused(cpt):

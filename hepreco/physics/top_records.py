@@ -9,7 +9,7 @@ from hepreco.physics.table import FOUR_VECTOR, Table
 
 INDICES = ("jets", "electron", "muon")
 VECTORS = ("w", "neutrino", "analyser")
-MASSES = ("jets_mass", "lepton_b_mass")
+OPTIONAL = ("p_down", "jets_mass", "lepton_b_mass")
 
 
 def vector_columns(name: str, vector: dict[str, Array], present: Array) -> dict[str, Array]:
@@ -21,7 +21,7 @@ def as_awkward(tops: Table) -> ak.Array:
     """Nests the columns of `VECTORS` and of the draws. What a top lacks becomes None, from an index of -1 or a NaN."""
     columns = dict(tops.columns)
     columns |= {name: indices(tops[name]) for name in INDICES if name in columns}
-    columns |= {name: masked(tops[name], ~np.isnan(tops[name])) for name in MASSES if name in columns}
+    columns |= {name: masked(tops[name], ~np.isnan(tops[name])) for name in OPTIONAL if name in columns}
     for name in VECTORS:
         if vector := _take_out(columns, name):
             present = ak.index.Index8(~np.isnan(vector["pt"]))

@@ -1,25 +1,17 @@
-"""From the network's probability of each (object, top, role) to each top's jets and lepton. No object serves twice."""
+"""Each top's jets and lepton, from a covariant network's probability of each (object, top, role)."""
 
 from enum import IntEnum
 
 import numpy as np
 
 from hepreco.physics.arrays import Array, kernel
+from hepreco.systems.tops.inputs import Kind
 
 SLOTS = ("b", "quark", "quark", "lepton")
 _LEAST_PROBABILITY = 0.01  # below this, a top is left without that product
 # Where jet sums peak, a little under the true masses. The network's probabilities are for one jet at a time, so these
 # tell which three of them belong together.
 _TOP_PEAK, _W_PEAK, _RELATIVE_WIDTH = 165.0, 78.0, 0.15
-
-
-class Kind(IntEnum):
-    JET = 0
-    B_JET = 1
-    ELECTRON = 2
-    MUON = 3
-    PHOTON = 4
-    MET = 5
 
 
 class Role(IntEnum):

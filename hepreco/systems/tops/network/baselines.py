@@ -1,13 +1,13 @@
-"""The talk's baselines for the top regression: deep sets, and a graph convolution on the fully connected graph."""
+"""The baselines of Qiu et al.: deep sets, and a graph convolution on the fully connected graph."""
 
 import torch
 from torch import Tensor, nn
 
 from hepreco.systems.tops.card import TOP_MASS
+from hepreco.systems.tops.inputs import N_COVARIANT_KINDS
 from hepreco.systems.tops.network.cpt import Size
 from hepreco.systems.tops.network.geometry import GEV, Particles
 from hepreco.systems.tops.network.heads import Estimate
-from hepreco.systems.tops.products import Kind
 from hepreco.training.attention import DenseUpdate, mlp
 
 
@@ -16,7 +16,7 @@ class PooledRegression(nn.Module):
 
     def __init__(self, size: Size, n_tops: int) -> None:
         super().__init__()
-        self.kind = nn.Embedding(len(Kind), size.width)
+        self.kind = nn.Embedding(N_COVARIANT_KINDS, size.width)
         self.embed = nn.Linear(9, size.width)
         self.dense = nn.ModuleList(DenseUpdate(size.width, size.hidden) for _ in range(size.encoder_layers))
         self.neighbours = nn.ModuleList(

@@ -27,6 +27,13 @@ def weighted_sums(weights: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
     return (weights @ torch.stack(columns, -1)).unbind(-1)
 
 
+def centre_of(px: Tensor, py: Tensor, rapidity: Tensor, counted: Tensor) -> Tensor:
+    """The pT-weighted mean rapidity of the counted particles, as (events, 1). It moves with a boost."""
+    weight = counted * (px * px + py * py + 1e-6).sqrt()
+    moment, total = weighted_sums(weight.unsqueeze(1), rapidity, torch.ones_like(rapidity))
+    return moment / total.clamp(min=1e-6)
+
+
 class Particles(NamedTuple):
     """Each field is (events, particles)."""
 
@@ -48,6 +55,29 @@ class Particles(NamedTuple):
         pt, mt = pt_squared.sqrt(), (pt_squared + mass * mass).sqrt()
         forward, backward = 0.5 * mt * rapidity.exp(), 0.5 * mt * (-rapidity).exp()
         return cls(px, py, rapidity, mass, pt, mt, px / pt, py / pt, forward + backward, forward - backward)
+
+    @classmethod
+    def in_gev(cls, vectors: Tensor) -> "Particles":
+        """From a last axis of px, py, rapidity and mass."""
+        px, py, rapidity, mass = vectors.unbind(-1)
+        return cls.of(px / GEV, py / GEV, rapidity, mass / GEV)
+
+    @classmethod
+    def from_cartesian(cls, vectors: Tensor) -> "Particles":
+        px, py, pz, energy = vectors.unbind(-1)
+        plus, minus = (energy + pz).clamp(min=1e-6), (energy - pz).clamp(min=1e-6)
+        return cls.of(px, py, 0.5 * (plus / minus).log(), (plus * minus - px * px - py * py).clamp(min=1e-8).sqrt())
+
+    def cartesian(self) -> Tensor:
+        return torch.stack([self.px, self.py, self.pz, self.energy], -1)
+
+    def placed(self, centre: Tensor, side: Tensor | int = 1) -> Tensor:
+        """Back in the laboratory, from the frame at the rapidity `centre`, as px, py, rapidity and mass in GeV."""
+        return torch.stack([self.px * GEV, self.py * GEV, self.rapidity * side + centre, self.mass * GEV], -1)
+
+    def as_stored(self) -> Tensor:
+        """pT, eta, phi and mass, in GeV."""
+        return torch.stack([self.pt * GEV, (self.pz / self.pt).asinh(), self.py.atan2(self.px), self.mass * GEV], -1)
 
     def summed(self, weights: Tensor) -> "Particles":
         """Four-vector sums with (events, sums, particles) weights."""
