@@ -1,13 +1,11 @@
-"""Settings files and formulas."""
+"""Settings files."""
 
 import json
 
-import awkward as ak
 import pytest
 from helpers import SAMPLE, run
 
 import hepreco
-from hepreco.physics.scope import Scope
 
 CLEAN = """\
 luminosity: 1000.0
@@ -91,66 +89,3 @@ def test_coffea_filesets(tmp_path, entry):
     dataset = run(tmp_path, fileset="fileset.json").datasets["tt"]
     assert dataset.counts["events"] == 3000
     assert dataset.cross_section == (3 if "treename" in entry else None)
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "__import__('os')",
-        "met.__class__",
-        "met.pt.tolist()",
-        "[x for x in jets]",
-        "lambda: 1",
-        "'a' * 9",
-        "a & b",
-        "jets[1:]",
-        "1 +",
-    ],
-)
-def test_python_is_not_a_formula(formula):
-    with pytest.raises(ValueError, match="regions"):
-        hepreco.Analysis(datasets={"a": {"files": "a.root"}}, regions={"r": formula})
-
-
-@pytest.mark.parametrize(
-    ("formula", "message"),
-    [
-        ("count(jet) > 1", "did you mean 'jets'"),
-        ("jets[0].ptt > 1", "did you mean 'pt'"),
-        ("open('x')", "no function 'open'"),
-        ("met.layout", "no field 'layout'"),
-        ("jets.pt > 30", "any\\(\\)"),
-        ("jets[0]", "name a field"),
-    ],
-)
-def test_faulty_formulas_stop_the_run(tmp_path, formula, message):
-    with pytest.raises(hepreco.HeprecoError, match=message):
-        run(tmp_path, datasets={"tt": {"files": str(SAMPLE)}}, regions={"r": formula})
-
-
-def test_formulas(events):
-    objects = hepreco.Selection()(events)
-    scope = Scope(events, objects, {}, {}, {"charge"})
-    jets, met = objects.jets.pt.tolist(), events.MET.pt.tolist()
-    leptons = [
-        sorted(e + m, reverse=True)
-        for e, m in zip(objects.electrons.pt.tolist(), objects.muons.pt.tolist(), strict=True)
-    ]
-    for formula, expected in {
-        "jets[4].pt < 40": [len(j) > 4 and j[4] < 40 for j in jets],
-        "not jets[4].pt < 40 or 20 < MET_pt <= 30": [
-            not (len(j) > 4 and j[4] < 40) or 20 < m <= 30 for j, m in zip(jets, met, strict=True)
-        ],
-        "count(jets[jets.pt > 50 and True]) - 3 < 0": [sum(pt > 50 for pt in j) < 3 for j in jets],
-        "any(jets.pt > leptons[0].pt)": [bool(j and ls) and j[0] > ls[0] for j, ls in zip(jets, leptons, strict=True)],
-        "count(jets[jets.pt > leptons[0].pt]) == 0": [
-            not (j and ls and j[0] > ls[0]) for j, ls in zip(jets, leptons, strict=True)
-        ],
-        "run - 2 < 0 and 9**9**9 > 1": [True] * len(events),
-    }.items():
-        assert scope.per_event(formula).tolist() == expected, formula
-    assert scope.entries("leptons[1].pt")[0].tolist() == [ls[1] for ls in leptons if len(ls) > 1]
-    pairs = objects.jets[ak.num(objects.jets) > 1]
-    assert scope.entries("(jets[0] + jets[1]).mass")[0] == pytest.approx(
-        (pairs[:, 0] + pairs[:, 1]).mass.tolist(), rel=1e-3
-    )

@@ -1,13 +1,10 @@
 """One dataset's event weights, and their variations."""
 
-from typing import Any
-
-import correctionlib
 import numpy as np
 
-from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics import formulas
 from hepreco.physics.arrays import Array
-from hepreco.physics.scope import Scope
+from hepreco.physics.formulas import Scope
 from hepreco.running.analysis import Analysis, Correction
 
 
@@ -44,11 +41,5 @@ class Weights:
             )
 
 
-def load_correction(correction: Correction) -> Any:
-    try:
-        corrections = correctionlib.CorrectionSet.from_file(correction.file)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise HeprecoError(f"{correction.file}: cannot be read by correctionlib ({one_line(error)})") from None
-    if correction.name not in list(corrections):
-        raise HeprecoError(f"{correction.file}: has no '{correction.name}'{did_you_mean(correction.name, corrections)}")
-    return corrections[correction.name]
+def load_correction(correction: Correction) -> formulas.Correction:
+    return formulas.Correction.load(correction.file, correction.name)

@@ -1,6 +1,30 @@
 """The formulas of a settings file, and the Python functions that can stand in their place."""
 
+from hepreco.physics.formulas.corrections import Correction
+from hepreco.physics.formulas.definitions import Definitions, FreeName, free_name
+from hepreco.physics.formulas.evaluation import FUNCTIONS
+from hepreco.physics.formulas.functions import Context, FormulaOrFunction, Function
 from hepreco.physics.formulas.reading import COLLECTIONS, Reads, branches_in, reads
+from hepreco.physics.formulas.scope import Scope, object_cut
 from hepreco.physics.formulas.syntax import Formula, conjuncts, fields_in, words
 
-__all__ = ["COLLECTIONS", "Formula", "Reads", "branches_in", "conjuncts", "fields_in", "reads", "words"]
+__all__ = [
+    "COLLECTIONS",
+    "FUNCTIONS",
+    "Context",
+    "Correction",
+    "Definitions",
+    "Formula",
+    "FormulaOrFunction",
+    "FreeName",
+    "Function",
+    "Reads",
+    "Scope",
+    "branches_in",
+    "conjuncts",
+    "fields_in",
+    "free_name",
+    "object_cut",
+    "reads",
+    "words",
+]
