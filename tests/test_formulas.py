@@ -12,6 +12,7 @@ import hepreco
 from hepreco.io.event_file import EventFile
 from hepreco.physics.formulas import Definitions, Scope, branches_in, conjuncts, reads
 from hepreco.physics.formulas.syntax import parse
+from hepreco.physics.top_pair import top_pair
 
 
 def scope_of(events, outputs=None, corrections=None, **definitions):
@@ -288,6 +289,10 @@ def test_a_tops_own_jets_and_lepton(events, cpt):
         assert len(values) > 20
         assert scope.entries(formula)[0].tolist() == pytest.approx(values), formula
     assert np.median(scope.entries("sum(truth[truth.reconstructable].jets).mass")[0]) == pytest.approx(170, abs=12)
+    for name, found in (("cpt", tops), ("truth", truth)):
+        for field in ("mass", "c_hel", "delta_abs_y"):
+            expected = ak.drop_none(top_pair(events, found)[field]).tolist()
+            assert scope.entries(f"top_pair({name}).{field}")[0].tolist() == expected != []
     assert np.nanmean(scope.entries("truth.jets[0].btag")[0]) > 0.6
     assert scope.number("count(truth.decay == 'hadronic')").tolist() == ak.sum(truth.hadronic, axis=1).tolist()
     assert scope.number("count(truth.neutrino)").tolist() == ak.sum(~truth.hadronic, axis=1).tolist()

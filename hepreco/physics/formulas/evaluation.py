@@ -45,6 +45,7 @@ FUNCTIONS = {
     **dict.fromkeys(_ANGLES, "a, b"),
     "where": "condition, a, b",
     "clip": "x, low, high",
+    "top_pair": "tops",
 }
 """The functions of the language, with their arguments."""
 
@@ -205,6 +206,12 @@ class Evaluator:
                 return operations.computed(np.clip, number, low, high)
             case "where", [condition, a, b]:
                 return self._where(condition, a, b)
+            case "top_pair", [x]:
+                with self._guarded_by([]):
+                    tops = as_things(self.value(x), ast.unparse(x))
+                if tops.rows.owner is not self.names.rows:
+                    raise HeprecoError("top_pair takes each event's list of tops, as in top_pair(cpt)")
+                return self.names.pair_of(tops, f"top_pair({ast.unparse(x)})")
             case "count" | "sum" | "prod" | "min" | "max" | "any" | "all", [x]:
                 return self._over_list(name, x)
         if name in FUNCTIONS:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import awkward as ak
 import numpy as np
@@ -11,13 +10,13 @@ import numpy as np
 from hepreco.errors import HeprecoError, did_you_mean
 from hepreco.physics.arrays import Array, flat, offsets_of
 from hepreco.physics.collections import branch, has_none
+from hepreco.physics.formulas.arrays import as_awkward
 from hepreco.physics.formulas.objects import Lists, Source, Things, as_things, joined, value_of, with_fields
 from hepreco.physics.formulas.reading import COLLECTIONS, PRODUCTS
 from hepreco.physics.formulas.values import ABSENT, Column, Rows, Value, ValueT, lacking
+from hepreco.physics.objects import Objects
 from hepreco.physics.table import FOUR_VECTOR, Table
-
-if TYPE_CHECKING:
-    from hepreco.physics.selection import Objects
+from hepreco.physics.top_pair import top_pair
 
 _JETS_OF_A_TOP = 3
 
@@ -28,7 +27,7 @@ class Names:
     def __init__(
         self,
         events: ak.Array,
-        objects: "Objects | None",
+        objects: Objects | None,
         outputs: Mapping[str, ak.Array],
         defined: Mapping[str, Callable[[], Value]],
     ) -> None:
@@ -48,7 +47,7 @@ class Names:
 
     @property
     def selected(self) -> list[str]:
-        return [*COLLECTIONS, *getattr(self.objects, "others", ())]
+        return [*COLLECTIONS, *(self.objects.others if self.objects else ())]
 
     def field(self, things: Things, name: str, written: str) -> Value:
         """A field of some objects. A top's `jets` and `lepton` are objects themselves."""
@@ -58,6 +57,12 @@ class Names:
         if name == "lepton" and name not in fields and {"electron", "muon"} <= set(fields):
             return self._lepton_of(things, written)
         return things.field(name)
+
+    def pair_of(self, tops: Things, written: str) -> Value:
+        if written not in self._values:
+            pair = top_pair(self.events, as_awkward(tops, self.events))
+            self._values[written] = value_of(written, pair, self.rows)
+        return self._values[written]
 
     def linked(self, stored: ValueT, index: Column) -> ValueT:
         """The entries of a stored list that an index field points to; absent for -1, and past the list's end."""
@@ -103,7 +108,7 @@ class Names:
                 return replace(value, rows=stored)
         return value
 
-    def _objects(self, name: str) -> "Objects":
+    def _objects(self, name: str) -> Objects:
         if self.objects is None:
             raise HeprecoError(f"'{name}' cannot be used here, as the objects are not selected yet")
         return self.objects
@@ -120,7 +125,7 @@ class Names:
     def _as_selected(self, name: str) -> Things:
         """One collection, in the order of the selection."""
         objects = self._objects(name)
-        things = as_things(value_of(name, getattr(objects, name), self.rows, COLLECTIONS.get(name, ("",))[0]))
+        things = as_things(value_of(name, objects.collection(name), self.rows, COLLECTIONS.get(name, ("",))[0]))
         table = objects.table(name)
         fields = {field: partial(table.__getitem__, field) for field in (*FOUR_VECTOR, "index")}
         return with_fields(things, name, fields | ({"btag": lambda: objects.btagged} if name == "jets" else {}))

@@ -91,6 +91,9 @@ def _taken(node: ast.AST, wanted: frozenset[str]) -> Iterator[tuple[str, frozens
             parts = [(owner, (field, *FOUR_VECTOR) if field in DERIVED else (field,))]
         case ast.Subscript(value=owner, slice=index):
             parts = [(owner, wanted), (index, nothing)]
+        case ast.Call(func=ast.Name(id="top_pair"), args=arguments):
+            yield from ((stored, frozenset(["charge"])) for stored in PRODUCTS["lepton"])
+            parts = [(argument, FOUR_VECTOR) for argument in arguments]
         case ast.Call(func=ast.Name(id=name), args=arguments):
             summed = FOUR_VECTOR if wanted else ()
             taken = {"delta_phi": ("phi",), "delta_r": ("eta", "phi"), "where": wanted, "sum": summed}.get(name, ())

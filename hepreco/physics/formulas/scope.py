@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -21,10 +21,8 @@ from hepreco.physics.formulas.objects import value_of
 from hepreco.physics.formulas.reading import COLLECTIONS
 from hepreco.physics.formulas.syntax import written_out
 from hepreco.physics.formulas.values import UNDEFINED, Column, Kind, Value
+from hepreco.physics.objects import Objects
 from hepreco.physics.table import FOUR_VECTOR
-
-if TYPE_CHECKING:
-    from hepreco.physics.selection import Objects
 
 Given = str | Function
 
@@ -35,7 +33,7 @@ class Scope:
     def __init__(
         self,
         events: ak.Array,
-        objects: "Objects | None",
+        objects: Objects | None,
         outputs: Mapping[str, ak.Array],
         corrections: Mapping[str, Correction],
         fields: object = None,
