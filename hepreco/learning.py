@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, get_origin
 
 import numpy as np
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hepreco.training.recipe import Recipe
 
 _FINE_TUNING_RATE = 5e-4
-TRAINING_MODULES = ("torch", "onnx", "onnxscript", "sklearn", "xgboost")
+TRAINING_MODULES = ("torch", "onnx", "onnxscript", "xgboost")
 
 
 def train(
@@ -34,10 +34,33 @@ def train(
     log: Callable[[str], None] = lambda _: None,
     **overrides: Any,
 ) -> Model:
-    """Train a model on files with truth, write it, and return it.
+    """Train a model on files with truth, write it as one ONNX file, and return it.
 
-    `settings` is a YAML file, and `overrides` are its keys. `variations` augment the training beside the jets' own,
-    and `branches` are those that they read beyond the model's.
+    If the training is interrupted, the same call goes on from a checkpoint beside `output`.
+
+    Args:
+        inputs: Files, folders or globs. For a classifier, these are the signal.
+        output: The file to write. If it exists, it must be a hepreco model, and is then replaced.
+        settings: A YAML file with the training's settings.
+        variations: Your own systematic variations, by name, which each epoch draws anew. Each is a function of the
+            events and of each event's shift in standard deviations, and returns the varied events.
+        branches: The branches that those functions read, beyond the model's own.
+        device: "cpu", "cuda", "cuda:1" and so on. By default a GPU, if there is one.
+        log: A function that is given each line of progress, such as `print`.
+        **overrides: Settings that replace those of the file, such as `task`, `network`, `epochs`, `selection`,
+            `background` or `start_from`.
+
+    Returns:
+        The trained model, as `Model.load(output)` would give it.
+
+    Examples:
+        Fisher's discriminant between two samples, from two variables:
+
+        >>> other = sample.replace("tt.root", "pseudo_data.root")
+        >>> variables = ["met.pt", "count(jets)"]
+        >>> model = hepreco.train(sample, "mine.onnx", background=other, network="fisher", variables=variables)
+        >>> len(model(events).score) == len(events)
+        True
     """
     require_extra("train", *TRAINING_MODULES)
     from hepreco.training import job
@@ -45,6 +68,8 @@ def train(
 
     recipe, start = load_recipe(settings, **overrides), None
     if recipe.settings.start_from:
+        if Path(recipe.settings.start_from).resolve() == Path(output).resolve():
+            raise HeprecoError(f"{output}: is the model to start from, and would be lost; choose another output")
         model = Model.load(recipe.settings.start_from)
         start = Start(model.name, model.onnx, model.card.provenance)
     job.train(
@@ -81,30 +106,41 @@ def load_recipe(settings: str | Path | None = None, **overrides: Any) -> "Recipe
     if background := overrides.get("background"):
         overrides["background"] = [located_in(Path.cwd(), name) for name in as_names(background)]
     given = merged(read_yaml(path) if path else {}, overrides)
-    if start := given.get("start_from"):
-        given = merged(_inherited(Model.load(model_name(str(start), folder)).card), given)
-    task = str(given.get("task", "classifier" if "background" in given else "tops"))
+    card = Model.load(model_name(str(start), folder)).card if (start := given.get("start_from")) else None
+    task = str(given.get("task", card.task if card else "classifier" if "background" in given else "tops"))
     if task not in BY_TASK:
         raise HeprecoError(f"{origin}: task: must be one of {', '.join(BY_TASK)}")
     recipe_class = BY_TASK[task].recipe
-    return recipe_class(validate(recipe_class.settings_class, given, origin, folder))
+    if card is None:
+        return recipe_class(validate(recipe_class.settings_class, given, origin, folder))
+    if card.task != task:
+        raise HeprecoError(f"{origin}: start_from: {start} is a model for the task '{card.task}', not for '{task}'")
+    chosen = validate(recipe_class.settings_class, _over_inherited(given, card), origin, folder)
+    return recipe_class(chosen.model_copy(update={"selection": card.selection.changed_by(chosen.selection)}))
 
 
-def _inherited(card: Card) -> dict[str, Any]:
-    """The settings that a fine-tuning takes over: the selection, and all that belong to the model's own system."""
+def _over_inherited(given: dict[str, Any], card: Card) -> dict[str, Any]:
+    """A fine-tuning's settings. It takes over those that belong to the model's own system, but not the common ones."""
     from hepreco.training.settings import Training
 
-    own = {key: value for key, value in card.provenance.get("settings", {}).items() if key not in Training.model_fields}
-    return own | {"task": card.task, "selection": card.selection.model_dump(), "learning_rate": _FINE_TUNING_RATE}
+    fields = BY_TASK[card.task].recipe.settings_class.model_fields
+    # A mapping of the user's own names, such as a filter's variables, is replaced as a whole.
+    replaced = {key for key in given.keys() & fields.keys() if get_origin(fields[key].annotation) is dict}
+    stored = card.provenance.get("settings", {})
+    inherited = {key: stored[key] for key in stored.keys() - Training.model_fields.keys() - replaced}
+    return merged(inherited | {"learning_rate": _FINE_TUNING_RATE}, given)
 
 
 class Replica(NamedTuple):
-    """One row for each selected event. An event is `held_out` in all replicas or in none."""
+    """The selected events of signal and background under one draw of the variations, with one row for each."""
 
     values: Array
+    """The classifier's variables, as (events, variables)."""
     is_signal: Array
     weight: Array
+    """Scaled so that signal and background count equally."""
     held_out: Array
+    """Whether the event is for validation. That is the same in all replicas."""
 
 
 def replicas(
@@ -116,7 +152,30 @@ def replicas(
     branches: Iterable[str] = (),
     **settings: Any,
 ) -> Iterator[Replica]:
-    """What a classifier's first `count` epochs would see, one at a time, for any scikit-learn estimator."""
+    """Give systematically varied copies of the events as arrays, to train an estimator of your own.
+
+    They are what the first `count` epochs of `train` would see. Each is made when it is asked for.
+
+    Args:
+        signal: Files, folders or globs.
+        background: The same, for the background.
+        count: The number of replicas.
+        variations: Your own systematic variations, as in `train`.
+        branches: The branches that those read, beyond the classifier's own.
+        **settings: A classifier's training settings, such as `augmentation`, `variables`, `weight` or `selection`.
+
+    Returns:
+        An iterator over named tuples of `values`, `is_signal`, `weight` and `held_out`, with a row for each event.
+
+    Examples:
+        Jets cross the thresholds of the selection, so each replica has its own number of events:
+
+        >>> other = sample.replace("tt.root", "pseudo_data.root")
+        >>> settings = {"variables": ["met.pt", "jets[0].pt"], "augmentation": {"jet_scale": 0.2}}
+        >>> first, second = hepreco.replicas(sample, other, 2, **settings)
+        >>> first.values.shape[1], len(first.values) == len(second.values)
+        (2, False)
+    """
     require_extra("train", *TRAINING_MODULES)
     from hepreco.training.replicas import Replicas
 

@@ -6,15 +6,16 @@ import awkward as ak
 import numpy as np
 import pytest
 from helpers import SAMPLE, assert_same_results, branches, command, nanoevents, run, run_examples, write, yield_of
-from sklearn.ensemble import GradientBoostingClassifier
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 import hepreco
 from hepreco.generate.block import Generation
 from hepreco.generate.sample import generate
+from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.mc_filter.filtering import ks_test
-from hepreco.systems.mc_filter.recipe import as_lists
 from hepreco.systems.mc_filter.sampling import Costs, best_scale, keep_probability
+from hepreco.training.boosting import boost
 
 TINY = {"width": 16, "hidden": 16, "layers": 1}
 
@@ -83,16 +84,26 @@ def test_p_values_are_calibrated_and_catch_a_cut():
     assert ks_test(true, np.bincount(x, cut / cut.mean()), true * (1 / cut.mean() - 1), rng)[1] < 0.001
 
 
-def test_stored_trees_equal_scikit_learns():
+def test_stored_trees_equal_xgboosts_also_on_their_thresholds():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(600, 3))
-    classifier = GradientBoostingClassifier(n_estimators=20).fit(
-        x, x[:, 0] + x[:, 1] ** 2 > rng.normal(size=600), rng.random(600)
-    )
-    fresh = rng.normal(size=(300, 3))
+    x = np.column_stack([rng.normal(size=(600, 2)), rng.integers(-2, 3, 600)])
+    label = x[:, 0] + x[:, 1] ** 2 + x[:, 2] > rng.normal(size=600)
+    booster = boost([(x, label, rng.random(600))], 20, base_score=0.7)
     np.testing.assert_allclose(
-        as_lists(classifier).probability(fresh), classifier.predict_proba(fresh)[:, 1], rtol=1e-9
+        BoostedTrees.from_xgboost(booster, logit(0.7)).probability(x), booster.inplace_predict(x), rtol=1e-5
     )
+
+
+def test_a_fine_tuned_filter_reweights_with_its_own_variables(tmp_path, upsilon_file, upsilons):
+    settings = {"start_from": "filter-upsilon4s", "epochs": 1, "validation_fraction": 0.8, "spectators": {}}
+    with pytest.raises(hepreco.HeprecoError, match=r"'passProbability' averages 0\.0[45].*set 'probability: null'"):
+        hepreco.train(upsilon_file, tmp_path / "m.onnx", label="passSkim and Reco_tagSize <= 6", **settings)
+    model = hepreco.train(upsilon_file, tmp_path / "m.onnx", reweight={"size": "Reco_tagSize"}, **settings)
+    assert list(model.card.variables) == ["size"]
+    passing = upsilons[upsilons.passSkim == 1]
+    weight, size = np.asarray(model(passing, reweight=True).reweight), np.asarray(passing.Reco.tagSize)
+    assert weight.mean() == pytest.approx(1, abs=0.05)
+    assert abs(np.average(size, weights=weight) - size.mean()) < abs(size[weight > 0].mean() - size.mean()) / 2
 
 
 def test_a_run_measures_what_the_arrays_give(tmp_path, shipped, upsilon_file, upsilons):

@@ -82,7 +82,9 @@ def test_muon_steps_as_torchs_own_does():
 
 
 def test_copies_of_an_event_stay_on_one_side(tmp_path):
-    reversed_copy = write(tmp_path / "a.root", {name: column[::-1] for name, column in branches().items()})
+    """As when one hard process is simulated twice."""
+    columns = {name: column[::-1] for name, column in branches().items()}
+    reversed_copy = write(tmp_path / "a.root", columns | {"Jet_pt": 1.01 * columns["Jet_pt"]})
     settings = load_recipe(validation_fraction=0.2, augmentation={"jet_scale": 0.2, "jet_resolution": 0.1})
     replicas = list(map(Replicas([SAMPLE, reversed_copy], settings).load, (None, 0, 1)))
     training, validation = (
@@ -143,7 +145,8 @@ def test_fine_tuning_starts_from_the_onnx_file_alone(tmp_path, events):
 
 def test_a_shipped_tagger_can_be_fine_tuned(tracks_file):
     replicas = Replicas([tracks_file], load_recipe(start_from="gn2"))
-    start = Start("gn2", hepreco.Model.load("gn2").onnx, {})
+    gn2 = hepreco.Model.load("gn2")
+    start = Start("gn2", gn2.onnx, gn2.card.provenance)
     assert start.load_into(replicas.recipe.network(replicas.load()), replicas.recipe) == 1
 
 

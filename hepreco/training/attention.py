@@ -23,7 +23,7 @@ class AttentionSize(Settings):
 
 
 class PairEmbedding(nn.Module):
-    """Of each pair's geometry and its two tokens. It is computed once, and shared by the layers."""
+    """Embeds each pair of objects from its geometry and its two tokens. All layers share the result."""
 
     def __init__(self, n_features: int, size: AttentionSize) -> None:
         super().__init__()

@@ -1,14 +1,14 @@
 """Training examples as flat columns on disk, split by event."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
+from hepreco.atomic import saving
 from hepreco.batching import equal_length_batches, gather
 from hepreco.errors import HeprecoError
 from hepreco.physics import keyed_random
@@ -21,6 +21,8 @@ _PIECES_IN_A_WINDOW = 1000
 
 @dataclass(frozen=True)
 class Examples:
+    """What a network learns from: events, or for a tagger jets, each with a list of objects."""
+
     objects: Table
     """Columns with a row for each object."""
     targets: dict[str, Array]
@@ -32,7 +34,10 @@ class Examples:
         return self.objects.n_events
 
     def batches(self, examples: Array, size: int, rng: np.random.Generator) -> list[Array]:
-        """In random order, but window by window, so that the disk is not read at random."""
+        """The given examples in batches of equal length and in random order.
+
+        A set that is too large for memory is shuffled one window at a time, so that the disk is not read at random.
+        """
         shuffled: list[Array] = []
         for window in self._windows(examples, rng):
             batches = list(equal_length_batches(self.objects.counts, rng.permutation(window), lambda _: size))
@@ -43,7 +48,7 @@ class Examples:
         return gather(self.objects, examples) | {name: column[examples] for name, column in self.targets.items()}
 
     def sample(self, examples: Array, most: int) -> Table:
-        """The objects of evenly spread examples."""
+        """The objects of at most `most` of the given examples, evenly spread."""
         return self.objects.of_events(examples[:: 1 + len(examples) // most])
 
     def _windows(self, examples: Array, rng: np.random.Generator) -> Iterator[Array]:
@@ -58,47 +63,65 @@ class Examples:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The examples, and the indices of those that are for training and for validation."""
+
     examples: Examples
     training: Array
     validation: Array
 
 
-def split(parts: Iterable[Examples], validation_fraction: float, scratch: Path | None) -> Dataset:
-    """By the event number, so that copies of an event, in any file, fall on the same side.
+class Spool:
+    """Collects examples in nameless files in the folder `scratch`, which vanish with the process, however it ends."""
 
-    The examples go to nameless files in `scratch`, which vanish with the process, however it ends.
-    """
-    examples = _spooled(parts, scratch)
-    held_out = keyed_random.uniform(examples.event) < validation_fraction
-    if held_out.all() or not held_out.any():
-        raise HeprecoError(
-            f"only {len(held_out)} examples pass the selection and have the truth to learn "
-            "from, which is too few to train and validate"
-        )
-    return Dataset(examples, np.flatnonzero(~held_out), np.flatnonzero(held_out))
+    def __init__(self, scratch: Path | None) -> None:
+        self._scratch = scratch or Path(tempfile.gettempdir())
+        self._counts, self._events = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
+        self._objects: dict[str, _Column] = {}
+        self._targets: dict[str, _Column] = {}
 
-
-def _spooled(parts: Iterable[Examples], scratch: Path | None) -> Examples:
-    counts, events = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
-    files: dict[tuple[bool, str], tuple[IO[bytes], Array]] = {}
-    with ExitStack() as stack:
-        for part in filter(len, parts):
-            counts.append(part.objects.counts)
-            events.append(part.event)
-            for is_target, columns in ((False, part.objects.columns), (True, part.targets)):
+    def add(self, part: Examples) -> None:
+        if not len(part):
+            return
+        self._counts.append(part.objects.counts)
+        self._events.append(part.event)
+        with saving(f"{self._scratch}: the training's scratch files"):
+            for spooled, columns in ((self._objects, part.objects.columns), (self._targets, part.targets)):
                 for name, column in columns.items():
-                    if (is_target, name) not in files:
-                        files[is_target, name] = stack.enter_context(tempfile.TemporaryFile(dir=scratch)), column[:0]
-                    file, like = files[is_target, name]
-                    file.write(np.ascontiguousarray(column, like.dtype).data)
-        offsets = offsets_of(np.concatenate(counts))
-        mapped: dict[bool, dict[str, Array]] = {False: {}, True: {}}
-        for (is_target, name), (file, like) in files.items():
-            shape = (len(offsets) - 1 if is_target else offsets[-1], *like.shape[1:])
-            file.flush()
-            mapped[is_target][name] = (
-                np.asarray(np.memmap(file, like.dtype, "r", shape=shape))
-                if file.tell()
-                else np.empty(shape, like.dtype)
+                    if name not in spooled:
+                        spooled[name] = _Column(column, self._scratch)
+                    spooled[name].extend(column)
+
+    def split(self, validation_fraction: float) -> Dataset:
+        """By the event number, so that all examples and copies of an event, in any file, fall on the same side."""
+        objects, targets = ({name: c.mapped() for name, c in side.items()} for side in (self._objects, self._targets))
+        rows = Table(offsets_of(np.concatenate(self._counts)), objects)
+        examples = Examples(rows, targets, np.concatenate(self._events))
+        held_out = keyed_random.uniform(examples.event) < validation_fraction
+        if held_out.all() or not held_out.any():
+            raise HeprecoError(
+                f"only {len(held_out)} examples, of {len(np.unique(examples.event))} events, pass the selection and "
+                "have the truth to learn from, which is too few to train and validate"
             )
-    return Examples(Table(offsets, mapped[False]), mapped[True], np.concatenate(events))
+        return Dataset(examples, np.flatnonzero(~held_out), np.flatnonzero(held_out))
+
+
+class _Column:
+    """An array that grows on disk, with the type and the shape of rows that `like` has."""
+
+    def __init__(self, like: Array, folder: Path) -> None:
+        self._dtype, self._row_shape, self._n_rows = like.dtype, like.shape[1:], 0
+        # Unbuffered, so that a full disk shows while writing, and not again while closing.
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def extend(self, rows: Array) -> None:
+        unwritten = np.ascontiguousarray(rows, self._dtype).reshape(-1).view(np.uint8)
+        while len(unwritten):
+            unwritten = unwritten[self._file.write(unwritten.data) :]
+        self._n_rows += len(rows)
+
+    def mapped(self) -> Array:
+        shape = (self._n_rows, *self._row_shape)
+        if not self._file.tell():  # an empty file cannot be mapped
+            return np.empty(shape, self._dtype)
+        return np.asarray(np.memmap(self._file, self._dtype, "r", shape=shape))

@@ -1,7 +1,7 @@
 """The training loop, with checkpoints."""
 
 import copy
-import pickle
+import io
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepreco.atomic import replacing
+from hepreco.atomic import replacing, saving
 from hepreco.errors import HeprecoError, one_line
 from hepreco.physics.arrays import Array
 from hepreco.progress import progress_bar
@@ -29,20 +29,22 @@ _SECONDS_BETWEEN_CHECKPOINTS = 60
 class Checkpoint:
     path: Path
     fingerprint: str
-    """Of the settings and the examples. A checkpoint is never resumed under others."""
+    """A hash of the settings and the examples. A checkpoint with another one is never resumed."""
 
     def save(self, state: dict[str, Any]) -> None:
-        with replacing(self.path) as scratch:
-            torch.save(state | {"fingerprint": self.fingerprint}, scratch)
+        content = io.BytesIO()  # torch's own writer turns a full disk into an error about its archive
+        torch.save(state | {"fingerprint": self.fingerprint}, content)
+        with saving(self.path), replacing(self.path) as scratch:
+            scratch.write_bytes(content.getbuffer())
 
     def load(self) -> dict[str, Any] | None:
         if not self.path.exists():
             return None
         try:
-            state: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
-        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+        except Exception as error:  # what a damaged pickle raises depends on where it is damaged
             raise HeprecoError(f"{self.path}: not a checkpoint, or a damaged one ({one_line(error)})") from None
-        if state.get("fingerprint") != self.fingerprint:
+        if not isinstance(state, dict) or state.get("fingerprint") != self.fingerprint:
             raise HeprecoError(f"{self.path}: is from a training with other settings or files; delete it to start anew")
         return state
 
@@ -87,6 +89,8 @@ def fit(
                 saved_at = save()
         rate = seen / (time.monotonic() - started)
         history.append(_validation_loss(network.eval(), recipe, data_of(0), settings.batch_size))
+        if not np.isfinite(history[-1]):
+            raise HeprecoError("the validation loss is not finite; try a lower learning_rate")
         in_epoch = 0
         network.train()
         if history[-1] == min(history):
@@ -125,7 +129,8 @@ def steps(
 def optimisers_for(network: nn.Module, settings: Training) -> list[torch.optim.Optimizer]:
     """Muon for the hidden matrices, which it trains in fewer steps; AdamW for thin layers, biases and norms."""
     matrices = {p for p in network.parameters() if p.ndim == 2 and min(p.shape) >= 16}
-    hidden, others = ([p for p in network.parameters() if (p in matrices) == wanted] for wanted in (True, False))
+    hidden = [p for p in network.parameters() if p in matrices]
+    others = [p for p in network.parameters() if p not in matrices]
     adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)
     if not hidden:
         return [adam]
@@ -133,6 +138,7 @@ def optimisers_for(network: nn.Module, settings: Training) -> list[torch.optim.O
 
 
 def _schedule(name: str, step: int, steps: int) -> float:
+    """The learning rate at one of `steps`, as a fraction of its peak."""
     if name == "one-cycle":  # up for a tenth of the steps, and down along a cosine
         done = (step + 0.5) / steps
         return float(min(0.04 + 9.6 * done, (1 + np.cos(np.pi * max(done - 0.1, 0) / 0.9)) / 2))

@@ -8,7 +8,7 @@ from hepreco.physics.arrays import Array
 
 
 class Normalisation(nn.Module):
-    """Each input with its long tails drawn in, once with and once without its sign."""
+    """Gives log(1 + |x| / scale) of each input x, with and without its sign, standardised on a sample of rows."""
 
     scale: Tensor
     mean: Tensor

@@ -28,19 +28,22 @@ class Recipe(ABC):
     """How one system's models are trained. The job calls these methods in the order in which they stand here."""
 
     settings_class: ClassVar[type[Training]]
+    input_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that say what the network's inputs are. A fine-tuning that changes one rescales them."""
     settings: Training
 
     @property
     @abstractmethod
     def branches(self) -> set[str]:
-        """Beside the selection's."""
+        """The branches that `examples` reads, beside those of the selection."""
 
     def files(self, inputs: list[str]) -> list[str]:
-        """All that is read, given the training's inputs."""
+        """All files to read: the inputs, and any that the settings name."""
         return inputs
 
     @abstractmethod
-    def examples(self, events: ak.Array, path: str) -> Examples: ...
+    def examples(self, events: ak.Array, path: str) -> Examples:
+        """The features and targets in one chunk of the file `path`. The features are the column `objects`."""
 
     def worth_varying(self, events: ak.Array) -> Array | None:
         """The events that any variation of the jets could make an example of, if that is not all of them."""
@@ -51,18 +54,20 @@ class Recipe(ABC):
         return {}
 
     @abstractmethod
-    def network(self, data: Dataset) -> nn.Module: ...
+    def network(self, data: Dataset) -> nn.Module:
+        """The untrained network. Its `forward` is what is exported."""
 
     def starting_weights(self, network: Any, stored: dict[str, Tensor]) -> dict[str, Tensor]:
         """The weights of the model to start from, renamed or resized where this network differs from that one."""
         return stored
 
     def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
-        """Random mirror images: symmetries that the network does not have built in."""
+        """The batch with each example reflected at random, to teach symmetries that are not built into the network."""
         return batch
 
     @abstractmethod
-    def loss(self, network: Any, batch: dict[str, Tensor]) -> Tensor: ...
+    def loss(self, network: Any, batch: dict[str, Tensor]) -> Tensor:
+        """The mean loss of a batch, which holds each column and target of its examples."""
 
     def solve(self, network: Any, epochs: Iterator[Dataset]) -> None:
         """Fits a network that has no parameters for gradient descent, if it was not fitted as it was made."""
@@ -73,4 +78,5 @@ class Recipe(ABC):
         return {"objects": objects}
 
     @abstractmethod
-    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> Card: ...
+    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> Card:
+        """The card of the trained network. Its `outputs` name what `forward` returns, in order."""

@@ -36,6 +36,9 @@ class Start:
         tensors = onnx.load_from_string(self.onnx).graph.initializer
         stored = {tensor.name: torch.from_numpy(onnx.numpy_helper.to_array(tensor).copy()) for tensor in tensors}
         stored, wanted = recipe.starting_weights(network, stored), network.state_dict()
+        now, then = recipe.settings.model_dump(mode="json"), self.provenance.get("settings", {})
+        if any(now[key] != then.get(key) for key in recipe.input_settings):
+            wanted = dict(network.named_parameters())  # and not the buffers, which hold the other inputs' scales
         common = {name: stored[name] for name in wanted if name in stored and stored[name].shape == wanted[name].shape}
         n_common, n_stored, n_wanted = (sum(map(torch.numel, part.values())) for part in (common, stored, wanted))
         if not common or n_common < _LEAST_IN_COMMON * min(n_stored, n_wanted):

@@ -17,7 +17,8 @@ from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Table
 from hepreco.systems.card import Card
 
-# The talk's inputs, with the transverse momenta along and across MET, as the azimuth itself says nothing.
+# The inputs of Matorras et al. (Quark Confinement 2021). The transverse momenta are given along and across MET, as
+# the azimuth itself says nothing.
 DILEPTON = (
     *(f"{name}_{part}" for name in ("jet1", "jet2", "lepton1", "lepton2") for part in ("pt", "eta", "along", "across")),
     "met",
@@ -25,11 +26,13 @@ DILEPTON = (
 
 
 class ClassifierCard(Card):
+    """What a classifier's file stores beside its network."""
+
     task: Literal["classifier"] = "classifier"
     feature_version: int = 1
     outputs: tuple[str, ...] = ("score",)
     variables: tuple[Formula, ...]
-    """If empty, `DILEPTON`."""
+    """The formulas of the inputs. If there are none, the inputs are `DILEPTON`."""
     takes_jet_scale: bool
 
     @property
@@ -40,15 +43,20 @@ class ClassifierCard(Card):
         return branches_in(self.variables, choices.met_names(self.selection.met))
 
     def apply(self, network: Network, events: ak.Array, selection: Selection, *, jet_scale: float = 0) -> ak.Array:
-        """`jet_scale` is the shift that the jets are taken to have, for a model that was trained to be told."""
+        """Each event's `score`, or None where it lacks a variable.
+
+        A model that was trained with `takes_jet_scale` is also told the relative shift `jet_scale` of the jets.
+        """
         if jet_scale and not self.takes_jet_scale:
             raise HeprecoError("this classifier was not trained with takes_jet_scale")
         return as_awkward(self.score(network, features(events, selection(events), self.variables), jet_scale))
 
     def score(self, network: Network, inputs: Table, jet_scale: float = 0) -> Array:
-        """NaN for an event without inputs."""
+        """The network's score for each event, or NaN for an event without inputs."""
         scores = np.full(inputs.n_events, np.nan)
-        for batch, outputs in run_batches(network, told(inputs, jet_scale) if self.takes_jet_scale else inputs):
+        for batch, outputs in run_batches(
+            network, with_jet_scale(inputs, jet_scale) if self.takes_jet_scale else inputs
+        ):
             scores[batch] = outputs["score"][:, 0]
         return scores
 
@@ -71,8 +79,8 @@ def features(events: ak.Array, objects: Objects, variables: Sequence[str]) -> Ta
     return Table(offsets_of(counts), {"objects": values[finite]})
 
 
-def told(inputs: Table, jet_scale: Array | float) -> Table:
-    """With the jets' shift, one for all events or one for each, as the last feature."""
+def with_jet_scale(inputs: Table, jet_scale: Array | float) -> Table:
+    """The inputs with the jets' shift as their last feature. It may be one number, or one for each event."""
     shift = np.broadcast_to(jet_scale, inputs.n_events)[inputs.event]
     return inputs.with_columns(objects=np.column_stack([inputs["objects"], shift.astype(np.float32)]))
 

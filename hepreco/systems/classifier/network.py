@@ -1,6 +1,5 @@
 """Event classifiers. Each is a module, also where gradient descent does not fit it, so that all are exported alike."""
 
-import json
 from typing import Any, Literal
 
 import numpy as np
@@ -10,18 +9,19 @@ from torch import Tensor, nn
 
 from hepreco.physics.arrays import Array
 from hepreco.settings import Settings
+from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.training.normalisation import Normalisation
 
 
 class Algorithm(Settings):
     body: Literal["mlp", "bdt", "linear", "fisher", "svm"] = "mlp"
     layers: tuple[PositiveInt, ...] = (128, 128, 128)
-    """Of an MLP."""
+    """The widths of an MLP's hidden layers."""
     trees: PositiveInt = 20
-    """That a BDT grows in each epoch."""
+    """How many trees a BDT grows in each epoch."""
     depth: PositiveInt = 5
     centres: PositiveInt = 256
-    """The events that an SVM's boundary is built on."""
+    """The number of events that an SVM's boundary is built on."""
 
 
 PRESETS = {
@@ -105,31 +105,11 @@ class Trees(Classifier):
     def __init__(self) -> None:
         super().__init__()
         self.booster: Any = None
-        self._attributes: dict[str, Any] = {}
+        self.attributes: dict[str, Any] = {}
 
     def adopt(self, booster: Any) -> None:
-        """It must have been grown from a margin of 0."""
-        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        left, right, variable, value = (
-            np.concatenate([tree[key] for tree in trees])
-            for key in ("left_children", "right_children", "split_indices", "split_conditions")
-        )
-        sizes = [len(tree["left_children"]) for tree in trees]
-        tree, node, is_leaf = np.repeat(range(len(trees)), sizes), np.concatenate([range(n) for n in sizes]), left < 0
-        lists = {
-            "nodes_treeids": tree,
-            "nodes_nodeids": node,
-            "nodes_featureids": variable,
-            "nodes_values": value.astype(float),
-            "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LT"),
-            "nodes_truenodeids": np.maximum(left, 0),
-            "nodes_falsenodeids": np.maximum(right, 0),
-            "target_treeids": tree[is_leaf],
-            "target_nodeids": node[is_leaf],
-            "target_ids": 0 * node[is_leaf],
-            "target_weights": value[is_leaf].astype(float),
-        }
-        self.booster, self._attributes = booster, {"n_targets": 1} | {k: v.tolist() for k, v in lists.items()}
+        """Take a booster that was grown from a margin of 0."""
+        self.booster, self.attributes = booster, BoostedTrees.from_xgboost(booster).onnx_attributes()
 
     def margin(self, values: Tensor) -> Tensor:
         if not torch.onnx.is_in_onnx_export():
@@ -137,7 +117,7 @@ class Trees(Classifier):
         return torch.onnx.ops.symbolic(
             "ai.onnx.ml::TreeEnsembleRegressor",
             (values,),
-            self._attributes,
+            self.attributes,
             dtype=values.dtype,
             shape=(values.shape[0], 1),
             version=3,

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 import awkward as ak
 import numpy as np
 import torch
-import xgboost
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
@@ -21,7 +20,8 @@ from hepreco.physics.expression import Formula
 from hepreco.physics.scope import Scope, branches_in
 from hepreco.settings import Location, OneOrMore
 from hepreco.systems.classifier import network as classifiers
-from hepreco.systems.classifier.card import DILEPTON, ClassifierCard, features, told
+from hepreco.systems.classifier.card import DILEPTON, ClassifierCard, features, with_jet_scale
+from hepreco.training.boosting import boost
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
 from hepreco.training.replicas import JET_SCALE
@@ -54,12 +54,15 @@ class ClassifierTraining(Training):
 @dataclass(frozen=True)
 class ClassifierRecipe(Recipe):
     settings_class = ClassifierTraining
+    input_settings = ("variables", "takes_jet_scale")
     settings: ClassifierTraining
 
     @property
     def branches(self) -> set[str]:
         settings = self.settings
-        return branches_in([*settings.variables, settings.weight], choices.met_names(settings.selection.met))
+        return branches_in([*settings.variables, settings.weight], choices.met_names(settings.selection.met)) | {
+            "filterWeight"
+        }
 
     @cached_property
     def _background(self) -> list[str]:
@@ -75,13 +78,16 @@ class ClassifierRecipe(Recipe):
         objects = settings.selection(events)
         inputs = features(events, objects, settings.variables)
         if settings.takes_jet_scale:
-            inputs = told(inputs, flat(events[JET_SCALE]) if JET_SCALE in events.fields else 0)
+            inputs = with_jet_scale(inputs, flat(events[JET_SCALE]) if JET_SCALE in events.fields else 0)
         kept = np.flatnonzero(flat(objects.passed) & (inputs.counts > 0))
         weight = Scope(events, objects, {}, {}, expression.fields_in([settings.weight])).factor(settings.weight)[kept]
         if not np.all(np.isfinite(weight) & (weight >= 0)):
             raise HeprecoError(
                 f"the weight '{settings.weight}' must be finite and not negative; abs() is the usual way"
             )
+        # In a filtered sample each event stands for those that were dropped. genWeight holds that factor already.
+        if "filterWeight" in events.fields and not branches_in([settings.weight], ()) & {"genWeight", "filterWeight"}:
+            weight = weight * flat(events["filterWeight"])[kept]
         targets = {"is_signal": np.full(len(kept), path not in self._background, np.float32), "weight": weight}
         return Examples(inputs.of_events(kept), targets, kept)
 
@@ -92,7 +98,7 @@ class ClassifierRecipe(Recipe):
         return np.flatnonzero(particles["Electron"].counts + particles["Muon"].counts >= 2)
 
     def balanced(self, data: Dataset) -> dict[str, Array]:
-        """Signal and background count the same in all."""
+        """Weights whose sums over the signal and over the background are equal."""
         label, weight = data.examples.targets["is_signal"].astype(int), data.examples.targets["weight"]
         totals = np.bincount(label[data.training], weight[data.training], minlength=2)
         for name, total in zip(("background", "signal"), totals, strict=True):
@@ -133,25 +139,13 @@ class ClassifierRecipe(Recipe):
             batch = self.mirror(data.examples.batch(np.sort(rng.permutation(data.training)[:_MOST_AT_ONCE])), rng)
             return batch["objects"][:, 0], batch["is_signal"], batch["weight"]
 
-        (self._boost if isinstance(network, classifiers.Trees) else _fisher)(network, map(arrays, epochs))
-
-    def _boost(self, network: classifiers.Trees, epochs: Iterator[tuple[Array, Array, Array]]) -> None:
-        """Each epoch's trees correct the earlier ones on that epoch's replica."""
-        algorithm, booster = self.settings.network, None
-        options = {
-            "objective": "binary:logistic",
-            "base_score": 0.5,
-            "max_depth": algorithm.depth,
-            "eta": 0.1,
-            "subsample": 0.8,
-            "seed": self.settings.seed,
-            "nthread": torch.get_num_threads(),
-        }
-        for values, label, weight in epochs:
-            booster = xgboost.train(
-                options, xgboost.DMatrix(values, label, weight=weight), algorithm.trees, xgb_model=booster
+        if isinstance(network, classifiers.Trees):
+            size, seed = self.settings.network, self.settings.seed
+            network.adopt(
+                boost(map(arrays, epochs), size.trees, max_depth=size.depth, eta=0.1, subsample=0.8, seed=seed)
             )
-        network.adopt(booster)
+        else:
+            _fisher(network, map(arrays, epochs))
 
     def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> ClassifierCard:
         own = self.settings.model_dump(include={"selection", "variables", "takes_jet_scale"})

@@ -19,6 +19,7 @@ from hepreco.systems.flavour.vertices import connected_components
 FLAVOURS = ("b", "c", "light")
 JET_FEATURES = ("is_track", "jet_pt", "jet_eta")
 WORKING_POINTS = (60, 70, 77, 85)
+_FLAVOUR_CODES = (0, 1, 2, 3, 4, 5, 15, 21)
 
 
 def _known(variable: str) -> str:
@@ -38,8 +39,9 @@ class Jets:
     every: Table
     """All of `events.Jet`."""
     chosen: Array
+    """For each of those, whether the selection keeps it."""
     tracks: Table
-    """Of each chosen jet."""
+    """The tracks of each chosen jet."""
 
     @classmethod
     def of(
@@ -51,11 +53,14 @@ class Jets:
 
     @property
     def track_rows(self) -> Array:
-        """Where each track is in the features."""
+        """The row of each track in `features`."""
         return np.arange(self.tracks.n_rows) + self.tracks.event + 1
 
     def features(self, variables: TrackVariables) -> Table:
-        """`JET_FEATURES`, then the variables. Each jet starts with a row for itself, so none is without rows."""
+        """The network's input: rows of `JET_FEATURES` and the track variables.
+
+        Each jet's first row stands for the jet itself, so that a jet without tracks has an input too.
+        """
         rows = Table(offsets_of(self.tracks.counts + 1), {})
         values, at = np.zeros((rows.n_rows, len(JET_FEATURES) + len(variables)), np.float32), self.track_rows
         values[at, 0] = 1
@@ -65,7 +70,12 @@ class Jets:
 
 
 def flavour_index(hadron_flavour: Array) -> Array:
-    """Into `FLAVOURS`."""
+    """Each jet's place in `FLAVOURS`, from its PDG code. Tau jets count as light."""
+    if len(unknown := hadron_flavour[~np.isin(np.abs(hadron_flavour), _FLAVOUR_CODES)]):
+        raise HeprecoError(
+            f"Jet_hadronFlavour holds {unknown[0]:g}, which would count as light; it must be 5 for b, 4 for c, and 0, "
+            "1, 2, 3, 15 or 21 for the rest (the layout's branches can name another branch)"
+        )
     return np.select([np.abs(hadron_flavour) == 5, np.abs(hadron_flavour) == 4], [0, 1], 2)
 
 
@@ -76,6 +86,8 @@ def discriminant(signal: Array, other: Array, light: Array, other_fraction: floa
 
 
 class FlavourCard(Card):
+    """What a tagger's file stores beside its network."""
+
     task: Literal["flavour"] = "flavour"
     feature_version: int = 1
     outputs: tuple[str, ...] = ("flavour", "origin", "pairs")
@@ -97,7 +109,10 @@ class FlavourCard(Card):
         return track_branches(self.track_variables) | {"Jet_hadronFlavour"}
 
     def apply(self, network: Network, events: ak.Array, selection: Selection, *, tracks: bool = False) -> ak.Array:
-        """Aligned with `events.Jet`. `tracks` adds each jet's tracks: `index` in PFCands, `origin`, `vertex`."""
+        """`pb`, `pc`, `pu`, `db` and `dc` for each of `events.Jet`, or None for a jet that is not selected.
+
+        With `tracks`, each jet also lists its tracks, with their `index` in PFCands, `origin` and `vertex`.
+        """
         jets = Jets.of(events, selection, self.track_cuts, self.track_variables)
         return self.aligned(jets, *self.tag(network, jets, tracks=tracks))
 
@@ -109,12 +124,11 @@ class FlavourCard(Card):
 
         def with_switch(batch: dict[str, Array]) -> dict[str, Array]:
             # The heads for tracks run on the jets listed in `detailed`, so with none they cost nothing.
-            return network(
-                batch | ({"detailed": np.arange(len(batch["objects"]) * tracks)} if self.track_outputs else {})
-            )
+            detailed = np.arange(len(batch["objects"]) if tracks else 0)
+            return network(batch | {"detailed": detailed} if self.track_outputs else batch)
 
         probabilities = np.empty((inputs.n_events, len(FLAVOURS)), np.float32)
-        origin, vertex = np.empty((2, inputs.n_rows * tracks), np.int16)
+        origin, vertex = np.empty((2, inputs.n_rows if tracks else 0), np.int16)
         for batch, outputs in run_batches(with_switch, inputs):
             probabilities[batch] = outputs["flavour"]
             if tracks:
@@ -139,6 +153,7 @@ class FlavourCard(Card):
 
     @staticmethod
     def aligned(jets: Jets, scores: dict[str, Array], tracks: Table | None) -> ak.Array:
+        """What `tag` gave, as records in the places of `events.Jet`."""
         records = ak.zip(scores | ({} if tracks is None else {"tracks": tracks.to_awkward()}), depth_limit=1)
         index = ak.index.Index64(np.where(jets.chosen, np.cumsum(jets.chosen) - 1, -1))
         return jets.every.ragged(ak.Array(ak.contents.IndexedOptionArray(index, records.layout)))

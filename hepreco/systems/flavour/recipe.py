@@ -67,6 +67,7 @@ class FlavourTraining(Training):
 @dataclass(frozen=True)
 class FlavourRecipe(Recipe):
     settings_class = FlavourTraining
+    input_settings = ("track_variables",)
     settings: FlavourTraining
 
     @property
@@ -91,7 +92,7 @@ class FlavourRecipe(Recipe):
             raise HeprecoError(f"PFCands_origin must be from 0 to {len(ORIGINS) - 1}, or -1 where it is not known")
         for name in labels.keys() & tracks.columns.keys():
             labels[name][jets.track_rows] = np.maximum(tracks[name], -1)
-        flavour = flavour_index(flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"]))[jets.chosen]
+        flavour = flavour_index(flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"])[jets.chosen])
         return Examples(features.with_columns(**labels), {"flavour": flavour}, jets.every.event[jets.chosen])
 
     def balanced(self, data: Dataset) -> dict[str, Array]:
@@ -122,12 +123,15 @@ class FlavourRecipe(Recipe):
         return batch | {"objects": objects}
 
     def loss(self, network: Tagger, batch: dict[str, Tensor]) -> Tensor:
-        """Validation judges the flavour alone, which can already overfit while the heads for tracks still gain."""
+        """Validation uses the flavour's loss alone, which can overfit while the heads for tracks still improve."""
         logits = network.logits(batch["objects"])
         return tagger_loss(logits if network.training else logits[:1], batch)
 
     def inputs(self, objects: Array) -> dict[str, Array]:
-        return {"objects": objects} | ({"detailed": np.arange(len(objects))[::2].copy()} if self.track_outputs else {})
+        if not self.track_outputs:
+            return {"objects": objects}
+        # Every second jet, so that the export does not take the two lengths to be equal.
+        return {"objects": objects, "detailed": np.arange(0, len(objects), 2)}
 
     @torch.no_grad()
     def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> FlavourCard:
@@ -156,7 +160,7 @@ class FlavourRecipe(Recipe):
 
 
 def _balancing_weights(flavour: Array, pt: Array, eta: Array) -> Array:
-    """Equal shares of the flavours in each bin of pT and |eta|, so that the kinematics alone say nothing."""
+    """Weights that make the flavours equally common in each bin of pT and |eta|, so that these alone say nothing."""
     pt_bin = np.floor(np.log(np.maximum(pt, 1)) / 0.2).astype(int)
     _, cell = np.unique(pt_bin * 100 + (np.abs(eta) / 0.5).astype(int), return_inverse=True)
     counts = np.zeros((cell.max() + 1, len(FLAVOURS)))

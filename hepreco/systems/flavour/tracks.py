@@ -54,9 +54,11 @@ VARIABLES: dict[str, tuple[tuple[str, ...], Callable[[Table], Array]]] = {
 
 
 class TrackCuts(Settings):
+    """Which of a jet's tracks the tagger sees."""
+
     min_pt: NonNegativeFloat = 0.5
     max_d0: PositiveFloat = 3.5
-    """In mm, like the next."""
+    """In mm, as is `max_z0_sin_theta`."""
     max_z0_sin_theta: PositiveFloat = 5
     max_tracks: Annotated[PositiveInt, Field(le=MAX_TRACKS)] = 40
     """A jet keeps those with the highest signed d0 significance."""
@@ -70,7 +72,7 @@ def track_branches(variables: Iterable[str]) -> set[str]:
 def tracks_of(
     events: ak.Array, jets: Table, chosen: Array, cuts: TrackCuts, variables: Iterable[str], *, truth: bool
 ) -> Table:
-    """A table whose "events" are the `chosen` of `jets`, which are all of `events.Jet`.
+    """The tracks of each `chosen` jet, as a table with a jet in place of each event. `jets` is all of `events.Jet`.
 
     Its columns are the variables, `index` in `events.PFCands`, and with `truth` those of `TRUTH` that are stored.
     """
@@ -82,16 +84,16 @@ def tracks_of(
     needed = _fields_for(variables)
     stored = require(events, "PFCands", needed)
     labels = [name for name in TRUTH if truth and name in stored.fields]
-    errors = [name for name in ("d0Err", "dzErr") if name in stored.fields]
-    candidates = Table.from_awkward(stored, {*needed, *labels, *errors})
+    uncertainties = [name for name in ("d0Err", "dzErr") if name in stored.fields]
+    candidates = Table.from_awkward(stored, {*needed, *labels, *uncertainties})
     jet, row = _links(events, jets, candidates)
 
     with np.errstate(all="ignore"):
         usable = (candidates["pt"] > cuts.min_pt) & (np.abs(_MM * candidates["d0"]) < cuts.max_d0)
         usable &= np.abs(VARIABLES["z0SinTheta"][1](candidates)) < cuts.max_z0_sin_theta
-    for name in errors:
-        usable &= candidates[name] > 0  # the others have no track details
-    for name in {*needed, *errors}:
+    for name in uncertainties:
+        usable &= candidates[name] > 0  # PFNano stores -1 for a candidate without track details
+    for name in {*needed, *uncertainties}:
         usable &= np.isfinite(candidates[name])
     keep = chosen[jet] & usable[row]
     jet, row = jet[keep], row[keep]
@@ -102,7 +104,7 @@ def tracks_of(
     order = np.argsort(owner, kind="stable")
     tracks = Table.from_rows(owner[order], int(chosen.sum()), {name: column[order] for name, column in columns.items()})
     tracks = tracks.within(MAX_STORED_TRACKS, "a jet has {} tracks").sorted_by(
-        -VARIABLES["d0Significance" if "d0Err" in errors else "signedD0"][1](tracks)
+        -VARIABLES["d0Significance" if "d0Err" in uncertainties else "signedD0"][1](tracks)
     )
     if tracks.counts.max(initial=0) > cuts.max_tracks:
         tracks = tracks.where(tracks.position < cuts.max_tracks)

@@ -6,14 +6,15 @@ from hepreco.physics.arrays import Array, kernel
 from hepreco.physics.table import Table
 from hepreco.systems.flavour.tracks import HEAVY_FLAVOUR
 
-MIN_SHARE = 0.65
+# A predicted vertex matches a true one if it has this fraction of its tracks, and they are this fraction of its own.
+MIN_COMPLETENESS = 0.65
 MIN_PURITY = 0.5
-TALLIES = ("true", "found", "predicted", "genuine")
+TALLIES = ("true", "found", "predicted", "genuine")  # "found" are matched true ones, "genuine" matched predicted ones
 
 
 @kernel
 def connected_components(linked: Array) -> Array:
-    """(jets, tracks, tracks) flags to each track's vertex, numbered from 0 within its jet."""
+    """Each track's vertex, numbered from 0 within its jet. `linked` flags pairs, as (jets, tracks, tracks)."""
     n_jets, n_tracks, _ = linked.shape
     vertex = np.full((n_jets, n_tracks), -1)
     waiting = np.empty(n_tracks, np.int64)
@@ -48,9 +49,8 @@ def _heavy_flavour_vertices(tracks: Table, inclusive: bool) -> Array:
     """A number for each track's vertex, or -1 if it is in none of heavy flavour."""
     vertex = tracks["vertex"].astype(np.int64)
     _, group = np.unique((tracks.event << 32) + vertex, return_inverse=True)
-    heavy = (np.bincount(group, np.isin(tracks["origin"], HEAVY_FLAVOUR)) > np.bincount(group) / 2)[group] & (
-        vertex >= 0
-    )
+    is_mostly_heavy = np.bincount(group, np.isin(tracks["origin"], HEAVY_FLAVOUR)) > np.bincount(group) / 2
+    heavy = is_mostly_heavy[group] & (vertex >= 0)
     group = tracks.event if inclusive else group
     return np.where(heavy & (np.bincount(group, heavy)[group] >= 2), group, -1)
 
@@ -65,8 +65,7 @@ def _tally(offsets: Array, all_true: Array, all_predicted: Array) -> Array:
         for i, a in enumerate(real):
             for j, b in enumerate(made):
                 shared = np.sum((true == a) & (predicted == b))
-                matches[i, j] = shared >= MIN_SHARE * np.sum(true == a) and shared >= MIN_PURITY * np.sum(
-                    predicted == b
-                )
+                complete = shared >= MIN_COMPLETENESS * np.sum(true == a)
+                matches[i, j] = complete and shared >= MIN_PURITY * np.sum(predicted == b)
         tallies[jet] = len(real), np.sum(matches.sum(axis=1) > 0), len(made), np.sum(matches.sum(axis=0) > 0)
     return tallies

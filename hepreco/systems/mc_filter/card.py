@@ -1,6 +1,7 @@
 """The generator-level filter: a decay tree in; the probability that the event will pass a skim, out."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import awkward as ak
@@ -29,17 +30,21 @@ _FIELDS = (*FOUR_VECTOR, "pdgId", "genPartIdxMother")
 Floor = Annotated[float, Field(gt=0, le=1)]
 
 
+def _fields(vertices: bool) -> tuple[str, ...]:
+    return (*_FIELDS, *VERTEX) if vertices else _FIELDS
+
+
 def tree_branches(collection: str, vertices: bool) -> set[str]:
-    return {f"{collection}_{field}" for field in (*_FIELDS, *VERTEX * vertices)}
+    return {f"{collection}_{field}" for field in _fields(vertices)}
 
 
 def features(events: ak.Array, collection: str, vertices: bool) -> Table:
-    """`FEATURES`, then `VERTEX` if asked. An event with a value that is not finite has no rows.
+    """A row of `FEATURES`, and if asked `VERTEX`, for each particle. An event with a NaN or infinity has no rows.
 
     Mothers are not checked. The network links a particle to the one whose index it names, so a stray index links it
     to nothing, and a loop is only a few more links.
     """
-    fields = (*_FIELDS, *VERTEX * vertices)
+    fields = _fields(vertices)
     particles = Table.from_awkward(require(events, collection, fields), fields)
     particles.within(MAX_PARTICLES, "an event has {} particles")
     particles = particles.where(finite_events(particles, fields)[particles.event])
@@ -49,7 +54,7 @@ def features(events: ak.Array, collection: str, vertices: bool) -> Table:
     columns = (
         *(np.abs(particles["pdgId"]), particles["genPartIdxMother"], particles["pdgId"] < 0),
         *(pt * np.cos(phi), pt * np.sin(phi), pz, pt, np.sqrt(pt * pt + pz * pz + mass * mass), mass, np.tanh(eta)),
-        *(particles[name] for name in VERTEX * vertices),
+        *(particles[name] for name in fields if name in VERTEX),
     )
     return Table(particles.offsets, {"objects": np.stack(columns, axis=1, dtype=np.float32)})
 
@@ -61,7 +66,7 @@ def branches_for(collection: str, vertices: bool, formulas: Iterable[str], selec
 
 
 def scope_for(events: ak.Array, selection: Selection, formulas: Iterable[str]) -> Scope:
-    """Selects objects only if the formulas speak of them, as not every sample has jets."""
+    """What the formulas are evaluated in. Objects are selected only if they are named, as not every sample has jets."""
     words = [expression.words(formula) for formula in formulas]
     names, fields = (set().union(*(pair[side] for pair in words)) for side in (0, 1))
     objects = selection(events) if names & {*COLLECTIONS, "met", SELECTED} else None
@@ -69,6 +74,8 @@ def scope_for(events: ak.Array, selection: Selection, formulas: Iterable[str]) -
 
 
 class Variable(Settings):
+    """A quantity of the simulated event, whose distribution is checked for a bias from the filter."""
+
     value: Formula
     range: tuple[float, float]
     reweighted: bool
@@ -76,20 +83,31 @@ class Variable(Settings):
 
 
 class Reweighting(Settings):
+    """A cut on the score, and the trees that correct the events which survive it."""
+
     threshold: float
     trees: BoostedTrees
     """The probability that an event which passes the skim also passes the threshold."""
 
 
 class ScoreSpectrum(Settings):
-    """Of the validation events: all that tuning to other costs needs."""
+    """A histogram of the validation events' scores. It is all that is needed to tune the sampling to other costs."""
 
-    score: list[float]
-    weight: list[float]
-    passing_weight: list[float]
+    score: tuple[float, ...]
+    weight: tuple[float, ...]
+    passing_weight: tuple[float, ...]
+    """The part of each bin's `weight` that passes the skim."""
+
+
+@lru_cache(maxsize=32)
+def _scale_for(spectrum: ScoreSpectrum, costs: Costs, floor: float) -> float:
+    score, weight, passing = map(np.array, (spectrum.score, spectrum.weight, spectrum.passing_weight))
+    return best_scale(score, weight, passing, costs, floor)
 
 
 class FilterCard(Card):
+    """What a filter's file stores beside its network."""
+
     task: Literal["filter"] = "filter"
     feature_version: int = 1
     outputs: tuple[str, ...] = ("score",)
@@ -124,12 +142,13 @@ class FilterCard(Card):
         seed: int = 0,
         reweight: bool = False,
     ) -> ak.Array:
-        """`score`; `keep`, the probability of keeping the event; and `weight`, 1 / keep if it is drawn and else 0.
+        """Each event's `score`, the probability `keep` of keeping it, and `weight`: 1 / keep if it is drawn, else 0.
 
-        `reweight` adds the alternative of that name, for events that were simulated: 0 below the threshold.
+        `costs` tunes `keep` to other stage times, and `seed` gives other draws. With `reweight`, a further field of
+        that name holds the weights after a cut on the score, which need events that have been simulated.
         """
         inputs = features(events, self.collection, self.vertices)
-        score = np.ones(len(events))  # an event that cannot be judged is kept
+        score = np.ones(len(events))  # an event that cannot be scored is kept
         for batch, outputs in run_batches(network, inputs):
             score[batch] = outputs["score"][:, 0]
         keep = np.where(inputs.counts > 0, self.keep(score, Costs.model_validate(costs or self.costs)), 1)
@@ -139,12 +158,13 @@ class FilterCard(Card):
         return ak.zip(fields | ({"reweight": self.reweight(events, selection, score)} if reweight else {}))
 
     def keep(self, score: Array, costs: Costs) -> Array:
+        """The probability with which an event of each score is kept."""
         if self.spectrum is None:
             return self.floor + (1 - self.floor) * score
-        seen, weight, passing = map(np.array, (self.spectrum.score, self.spectrum.weight, self.spectrum.passing_weight))
-        return keep_probability(score, best_scale(seen, weight, passing, costs, self.floor), self.floor)
+        return keep_probability(score, _scale_for(self.spectrum, costs, self.floor), self.floor)
 
     def reweight(self, events: ak.Array, selection: Selection, score: Array) -> Array:
+        """The weights after a cut on the score: 0 below the threshold, and else 1 / the chance of being above it."""
         if self.reweighting is None:
             raise HeprecoError("this filter was trained without 'reweight' variables")
         formulas = [variable.value for variable in self.variables.values() if variable.reweighted]
@@ -155,7 +175,7 @@ class FilterCard(Card):
 
 
 def values_of(scope: Scope, formulas: Iterable[str]) -> Array:
-    """(events, formulas), with 0 where an event lacks the object or the value is not finite."""
+    """The values as (events, formulas), with 0 where an event lacks the object or the value is not finite."""
     columns = [np.zeros((scope.n_events, 0)), *(scope.number(formula)[:, None] for formula in formulas)]
     return np.asarray(np.nan_to_num(np.concatenate(columns, axis=1), posinf=0, neginf=0))
 

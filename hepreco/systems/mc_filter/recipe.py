@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from pydantic import Field, model_validator
 from scipy.special import expit, logit
-from sklearn.ensemble import GradientBoostingClassifier
 from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
@@ -28,11 +27,13 @@ from hepreco.systems.mc_filter.card import (
 )
 from hepreco.systems.mc_filter.network import PRESETS, TreeNetwork, TreeSize
 from hepreco.systems.mc_filter.sampling import Costs
+from hepreco.training.boosting import boost
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
 from hepreco.training.settings import Training, or_preset
 
 _MIN_FOR_REWEIGHTING = 200  # validation events that pass
+_EVENTS_IN_A_LEAF = 40
 
 
 class FilterTraining(Training):
@@ -42,7 +43,7 @@ class FilterTraining(Training):
     label: Formula = "passSkim"
     """Whether the event passes the skim: a branch, `selected` for the selection, or any cut."""
     probability: Formula | None = None
-    """Of passing, where it is known: a target with far less noise than the label."""
+    """The probability of passing, where it is known: a target with far less noise than the label."""
     collection: str = "GenPart"
     vertices: bool = False
     loss: Literal["cross-entropy", "speedup"] = "cross-entropy"
@@ -64,6 +65,7 @@ class FilterTraining(Training):
 @dataclass(frozen=True)
 class FilterRecipe(Recipe):
     settings_class = FilterTraining
+    input_settings = ("collection", "vertices")
     settings: FilterTraining
 
     @property
@@ -90,9 +92,9 @@ class FilterRecipe(Recipe):
             "weight": weight,
             "values": values_of(scope, self.variables.values()),
         }
-        target = values_of(scope, [settings.probability])[:, 0] if settings.probability else targets["passes"]
-        if np.any((target < 0) | (target > 1)):
-            raise HeprecoError(f"the probability '{settings.probability}' must be from 0 to 1")
+        target = scope.number(settings.probability) if settings.probability else targets["passes"]
+        if not np.all((target >= 0) & (target <= 1)):
+            raise HeprecoError(f"the probability '{settings.probability}' must be from 0 to 1 in every event")
         targets["target"] = target.astype(np.float32)
         usable = np.flatnonzero(trees.counts)
         return Examples(trees.of_events(usable), {name: column[usable] for name, column in targets.items()}, usable)
@@ -101,10 +103,11 @@ class FilterRecipe(Recipe):
         targets = data.examples.targets
         for name, side in (("training", data.training), ("validation", data.validation)):
             if (passing := targets["passes"][side].sum()) in (0, len(side)):
-                share = "all" if passing else "none"
+                how_many = "all" if passing else "none"
                 raise HeprecoError(
-                    f"'{self.settings.label}' holds for {share} of the {len(side)} {name} events: nothing to learn"
+                    f"'{self.settings.label}' holds for {how_many} of the {len(side)} {name} events: nothing to learn"
                 )
+        _check_probability(self.settings, targets["target"], targets["passes"])
         if self.settings.reweight and targets["passes"][data.validation].sum() < _MIN_FOR_REWEIGHTING:
             raise HeprecoError(
                 f"reweighting needs {_MIN_FOR_REWEIGHTING} validation events that pass; give more events"
@@ -174,33 +177,27 @@ class FilterRecipe(Recipe):
         is_kept = score[passes] >= threshold
         if is_kept.all() or not is_kept.any():
             raise HeprecoError(f"the threshold {threshold:.3g} keeps all or none of the events that pass; set another")
-        classifier = GradientBoostingClassifier(
-            n_estimators=150, learning_rate=0.06, min_samples_leaf=40, random_state=self.settings.seed
+        weight = weight[passes] / weight[passes].mean()
+        prior = float(np.average(is_kept, weights=weight))
+        booster = boost(
+            [(values[passes, : len(self.settings.reweight)], is_kept, weight)],
+            n_trees=150,
+            max_depth=3,
+            eta=0.06,
+            base_score=prior,
+            min_child_weight=_EVENTS_IN_A_LEAF * prior * (1 - prior),  # xgboost counts an event as p (1 - p)
         )
-        classifier.fit(values[passes, : len(self.settings.reweight)], is_kept, weight[passes])
-        return Reweighting(threshold=threshold, trees=as_lists(classifier))
+        return Reweighting(threshold=threshold, trees=BoostedTrees.from_xgboost(booster, float(logit(prior))))
 
 
-def as_lists(classifier: GradientBoostingClassifier) -> BoostedTrees:
-    trees = [estimator.tree_ for estimator in classifier.estimators_[:, 0]]
-    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-
-    def children(side: str) -> list[int]:
-        return [
-            int(root + child) if child >= 0 else -1
-            for root, tree in zip(roots, trees, strict=True)
-            for child in getattr(tree, side)
-        ]
-
-    return BoostedTrees(
-        base=float(logit(classifier.init_.class_prior_[1])),
-        roots=roots.tolist(),
-        variable=np.concatenate([tree.feature for tree in trees]).tolist(),
-        threshold=np.concatenate([tree.threshold for tree in trees]).tolist(),
-        left=children("children_left"),
-        right=children("children_right"),
-        value=(classifier.learning_rate * np.concatenate([tree.value[:, 0, 0] for tree in trees])).tolist(),
-    )
+def _check_probability(settings: FilterTraining, probability: Array, passes: Array) -> None:
+    """A probability that was made for another label would teach the network that other label."""
+    residual = probability.astype(float) - passes
+    if abs(residual.sum()) > 5 * np.sqrt(residual @ residual) + 0.05 * passes.sum():
+        raise HeprecoError(
+            f"the probability '{settings.probability}' averages {probability.mean():.3g}, but the label "
+            f"'{settings.label}' holds for {passes.mean():.3g} of the events; mend one, or set 'probability: null'"
+        )
 
 
 def _range(values: Array) -> tuple[float, float]:

@@ -19,23 +19,25 @@ class Costs(Settings):
     def speedup(self, kept: Any, precision: Any) -> Any:
         """How much sooner the same effective sample size is reached.
 
-        `kept` is the share of events that are simulated, and `precision` the effective size of the sample that passes
-        the skim, over its size without a filter. For sampling, those are E[q] and 1 / E[1/q | passes].
+        `kept` is the fraction of events that are simulated, and `precision` the effective size of the sample that
+        passes the skim, over its size without a filter. For sampling, those are E[q] and 1 / E[1/q | passes].
         """
         return (
             precision * (self.generation + self.simulation) / (self.generation + self.network + self.simulation * kept)
         )
 
     def sampling_speedup(self, keep: Array, weight: Array, passing_weight: Array) -> float:
+        """The speedup if events of these weights are kept with the probabilities `keep`."""
         return float(self.speedup(weight @ keep / weight.sum(), passing_weight.sum() / (passing_weight / keep).sum()))
 
 
 def keep_probability(score: Array, scale: float, floor: float) -> Array:
-    """The best choice for a calibrated score. The floor bounds the weights."""
+    """The square root gives the largest speedup if the score is calibrated. No weight can exceed 1 / `floor`."""
     return np.clip(scale * np.sqrt(score), floor, 1)
 
 
 def best_scale(score: Array, weight: Array, passing_weight: Array, costs: Costs, floor: float) -> float:
+    """The `scale` of `keep_probability` that gives these events the largest speedup."""
     scales = np.geomspace(0.3, 100, 120)
     speedups = [
         costs.sampling_speedup(keep_probability(score, scale, floor), weight, passing_weight) for scale in scales
