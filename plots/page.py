@@ -1,7 +1,9 @@
 """Saved results, and a folder of figures with a README that shows them beside their tables."""
 
 import lzma
+import re
 import tempfile
+import textwrap
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -29,7 +31,9 @@ class Saved:
 class Page:
     def __init__(self, folder, title):
         self._folder = folder
-        note = "Made by `make plots`. [The manual](../../docs/performance.md) has the set-ups, and more figures."
+        note = (
+            "Made by `make plots`. [The manual](../../docs/performance.md) describes the samples and has more numbers."
+        )
         self._lines = [f"# {title}", "", note, ""]
 
     def __enter__(self):
@@ -38,10 +42,14 @@ class Page:
 
     def __exit__(self, kind, *_):
         if kind is None:
-            (self._folder / "README.md").write_text("\n".join(self._lines) + "\n", encoding="utf-8")
+            text = re.sub(r"\n{3,}", "\n\n", "\n".join(self._lines)).rstrip()
+            (self._folder / "README.md").write_text(text + "\n", encoding="utf-8")
 
     def heading(self, text):
         self._lines += ["", f"## {text}", ""]
+
+    def text(self, paragraph):
+        self._lines += [textwrap.fill(paragraph, 120, break_on_hyphens=False), ""]
 
     def table(self, table, only=lambda row: True):
         rule = ["---:" if is_numeric else "---" for is_numeric in table.numeric]

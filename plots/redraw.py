@@ -12,6 +12,11 @@ from page import Page, Saved
 
 
 def flavour(page):
+    page.text(
+        "All taggers were trained and evaluated on hepreco's fast simulation. Its tracks are simpler than a real "
+        "detector's, so the curves compare the taggers with each other, and not with those of ATLAS or CMS. "
+        "A rejection is 1 over the fraction of c or light jets that pass."
+    )
     saved = Saved("flavour")
     curves = ("tt_roc_light", "tt_roc_c", "zprime_roc_light_high_pt", "zprime_roc_c_high_pt", "tt_fc_scan")
     others = ("tt_b_by_pt", "tt_light_by_pt", "tt_gn2_db", "tt_gn2_origins", "tt_gn2_vertices", "tt_gn2_one_jet")
@@ -19,6 +24,11 @@ def flavour(page):
 
 
 def event_filter(page):
+    page.text(
+        "Upsilon(4S) events that pass hepreco's imitation of a Belle II skim. That skim is easier to predict than the "
+        "real one, so these speedups cannot be compared with Belle II's. A plain cut on the filter's score biases "
+        "the sample; sampling by the score, or reweighting after the cut, is meant to remove that bias."
+    )
     labels = {
         "Mbc": r"$M_\mathrm{bc}$ [GeV]",
         "deltaE": r"$\Delta E$ [GeV]",

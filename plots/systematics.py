@@ -1,4 +1,4 @@
-"""The figures of the talk on training with augmentation, the shipped classifier's scan, and the fit."""
+"""Classifiers trained with and without augmentation, the shipped classifier's scan, and the fit."""
 
 import json
 from collections import defaultdict
@@ -41,7 +41,7 @@ class Study:
         return sorted({0, *(key[4] for key in self._seeds if key[3] == variation)})
 
     def at(self, model, variation="nominal", size=0, metric=RESET):
-        """The mean over the seeds, and its error."""
+        """The mean over the seeds, and its uncertainty."""
         values = [100 * row[metric] for row in self._seeds[*model, variation if size else "nominal", size]]
         return Measured(np.mean(values), max(np.std(values, ddof=1) / len(values) ** 0.5, 0.01))
 
@@ -52,11 +52,22 @@ def minus(a, b):
 
 def draw(page):
     saved, study = Saved("ttdm"), Study()
+    page.text(
+        "The signal is a top pair with dark matter, and the background is dileptonic ttbar, both in hepreco's fast "
+        "simulation. Each classifier's cut leaves 1% of the background. When the jets are shifted, a *fixed cut* stays "
+        "where it was, as it would in an analysis that does not know of the shift, and the background changes. A *cut "
+        "set again* leaves 1% of the shifted background, and shows only how much separating power is left."
+    )
     page.heading("The shipped classifier")
     page.table(saved.tables["classification"])
     page.figures(saved, "classification_*", "robustness_*", "selected_ttdm_score")
 
     page.heading("Each algorithm")
+    page.text(
+        "Augmentation adds smeared or scaled copies of the events to the training. In the tables, +20% and +50% are "
+        "shifts of the jet scale. The last four columns compare with the same algorithm without augmentation, with "
+        "the cut set again: the points of efficiency that are lost on nominal events, and those gained on shifted ones."
+    )
     for mass in (100, 10, 500):
         page.table(efficiencies(study, mass))
         for variation in VARIATIONS:
@@ -88,9 +99,7 @@ def efficiencies(study, mass):
         rows.append(row + ([""] * len(changes) if model == plain else changes))
     header = ["algorithm", "augmentation", "nominal", "+20%: fixed cut", "its background", "+20%: cut set again"]
     header += ["cost on nominal", "recovered at +20%", "at +50%", "at 50% resolution"]
-    title = (
-        f"A {mass} GeV mediator: efficiencies in %, at 1% background. Errors are over three seeds, and at least 0.01."
-    )
+    title = f"A {mass} GeV mediator: efficiencies in %. Uncertainties are from three seeds, and at least 0.01."
     return TextTable("efficiencies", title, header, rows)
 
 
@@ -144,5 +153,13 @@ def fits(results):
             coverage = [Measured(100 * share, 100 * np.sqrt(share * (1 - share) / n)) for share in shares]
             mean = Measured(shifted["mean"], shifted["spread"] / n**0.5)
             rows.append([training, f"{shifted['scale']:+.0%}", f"{shifted['error']:.3f}", "", mean, *coverage])
-    header = ["training", "true scale", "error", "with the scale known", "mean fit", "68% coverage", "95% coverage"]
+    header = [
+        "training",
+        "true scale",
+        "uncertainty",
+        "with the scale known",
+        "mean fit",
+        "68% coverage",
+        "95% coverage",
+    ]
     return TextTable("fits", "The signal strength, whose true value is 1, in 10/fb", header, rows)

@@ -1,4 +1,4 @@
-"""The tables and figures of the talk on the Covariant Particle Transformer, and those that go beyond it."""
+"""The top models beside the published Covariant Particle Transformer, and further studies of them."""
 
 import numpy as np
 from page import Saved
@@ -27,6 +27,7 @@ TALK_METHODS = {
     "a GNN's triplets": (9.1, 6.7, 5.4, 7.9),
     "CPT": (7.0, 7.0, 4.7, 0.4),
 }
+SOURCE = "Qiu et al. (NLO)"
 WIDE = "cpt-ttH-wide (also soft and forward jets)"
 
 
@@ -38,34 +39,45 @@ def resolution(saved, process, method, category="all", quantities=QUANTITIES):
 def by_category(saved, process, models, published):
     rows = []
     for category, numbers in published.items():
-        rows.append([category, "the talk", *numbers])
+        rows.append([category, SOURCE, *numbers])
         for method, label in models.items():
             fraction = 100 * saved.summary["resolution"][process][method][category].fraction
             rows.append([category, label, fraction, *resolution(saved, process, method, category)])
-    return TextTable("", f"Resolution on {process}, in %", ["tops", "model", "fraction", *COLUMNS], rows)
+    return TextTable("", f"Resolution on {process}, in %", ["tops", "model", "fraction of tops", *COLUMNS], rows)
 
 
 def draw(page):
     talk, models = Saved("tops_talk"), {"cpt_ttH": "cpt-ttH", "cpt_ttH_wide": WIDE}
+    page.text(
+        "A resolution is the median of |predicted - true| / |true|. The published numbers are from the talk on the "
+        "Covariant Particle Transformer (CPT) by S. Qiu, S. Han, X. Ju, B. Nachman and H. Wang, 1 November 2022. "
+        "Their samples and ours are at particle level, with the same selection, but theirs are at next-to-leading "
+        "order (NLO) and ours at leading order (LO), which has fewer hard extra jets. So a smaller number here does "
+        "not show a better model. cpt-ttH-wide also sees jets that their model does not."
+    )
     page.heading("ttH at particle level")
     page.table(by_category(talk, "ttH", models, TALK_TTH))
     page.figures(talk, *(f"tops_ttH_cpt_ttH_{kind}_{q}" for kind in ("distribution", "response") for q in QUANTITIES))
 
     page.heading("Against finding triplets")
     methods = {"truth_triplets": "truth triplets", "chi_square": "the chi-square's triplets"} | models
-    rows = [["the talk", name, *numbers] for name, numbers in TALK_METHODS.items()]
+    rows = [[SOURCE, name, *numbers] for name, numbers in TALK_METHODS.items()]
     rows += [
-        ["ours", label, *resolution(talk, "ttH", m, "reconstructable", [*QUANTITIES, "mass"])]
+        ["hepreco (LO)", label, *resolution(talk, "ttH", m, "reconstructable", [*QUANTITIES, "mass"])]
         for m, label in methods.items()
     ]
     page.table(TextTable("", "Resolution on reconstructable tops in ttH, in %", ["", "method", *COLUMNS, "mass"], rows))
+    page.text(
+        "The mass column is there only because the published table has one. The networks give every top nearly the "
+        "mass that they were trained on, so their 0.4% is the top's natural width, and measures nothing."
+    )
     page.table(talk.tables["triplets"])
 
     page.heading("Trained on ttH, tested on other processes")
     rows = []
     for process, numbers in TALK_PROCESSES.items():
         rows += [
-            [process, "the talk", *numbers],
+            [process, SOURCE, *numbers],
             *([process, label, *resolution(talk, process, m)] for m, label in models.items()),
         ]
     page.table(TextTable("", "Resolution on all tops, in %", ["process", "model", *COLUMNS], rows))
@@ -76,7 +88,7 @@ def draw(page):
     page.figures(four, "tops_tttt_cpt_tttt_response_pt", "tops_tttt_cpt_tttt_resolution_pt")
 
     architectures(page, talk)
-    beyond_the_talk(page, talk, four)
+    further_studies(page, talk, four)
 
 
 def architectures(page, talk):
@@ -84,9 +96,7 @@ def architectures(page, talk):
     saved = Saved("tops_baselines")
     names = {"covariant": "CPT", "non_covariant": "Non-covariant", "gcn": "GCN", "deep_sets": "DeepSets"}
     found = {label: resolution(saved, "ttH", f"{name}_200k") for name, label in names.items()}
-    title = (
-        "Resolution on ttH, in %, after equal training times on 200,000 events. The talk gives no numbers for these."
-    )
+    title = "Resolution on ttH, in %, after equal training times on 200,000 events."
     page.table(TextTable("", title, ["network", *COLUMNS], [[label, *row] for label, row in found.items()]))
     with page.figure(talk, "architectures", "resolution of each architecture", [r"$t\bar{t}H$"]) as (axes, entries):
         for place, (label, row) in enumerate(found.items()):
@@ -108,11 +118,11 @@ def architectures(page, talk):
                     (axes.errorbar(np.multiply(SIZES, 1000), values, errors, color=colour, marker=marker), names[name])
                 )
             line = axes.axhline(TALK_PROCESSES["ttH"][column], color="black", linestyle="--", linewidth=1)
-            entries.append((line, "The talk, 7M events"))
+            entries.append((line, "Qiu et al. (NLO, 7M events)"))
             axes.set(xscale="log", xlabel="Events generated for training", ylabel=f"Resolution in {symbol} [%]")
 
 
-def beyond_the_talk(page, talk, four):
+def further_studies(page, talk, four):
     page.heading("cpt, on the fast detector simulation")
     detector = Saved("tops")
     page.table(detector.tables["resolution"], only=lambda row: row[2] in ("all", "reconstructable"))
@@ -121,7 +131,7 @@ def beyond_the_talk(page, talk, four):
         detector, "tops_tt_cpt_resolution_pt", "tops_tt_cpt_bias_pt", "tops_tt_cpt_response_pt", "tops_tt_cpt_*_pair_*"
     )
 
-    page.heading("Errors and probabilities")
+    page.heading("Uncertainties and probabilities")
     rows = []
     for saved in (detector, talk, four):
         for process, methods in saved.summary["top_details"].items():
