@@ -136,9 +136,9 @@ def further_studies(page, talk, four):
     for saved in (detector, talk, four):
         for process, methods in saved.summary["top_details"].items():
             rows += [
-                [process, name, *map(_spans, found.coverage.values())]
+                [process, name, *map(_spans, found["coverage"].values())]
                 for name, found in methods.items()
-                if found.coverage
+                if "coverage" in found
             ]
     title = "True tops within the 68% intervals, in %: of all, and the least and most in a bin of predicted pT"
     page.table(TextTable("", title, ["process", "model", *COLUMNS], rows))
