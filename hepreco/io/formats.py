@@ -20,7 +20,11 @@ def open_store(path: str, tree: str | None, resources: ExitStack) -> tuple[Store
     if is_parquet(path):
         return ParquetTable(path, resources), None
     file = RootFile(path, resources)
-    return file.first_of([tree] if tree else [name for kind in FORMATS[::-1] for name in kind.trees]), file.uuid
+    return file.first_of([tree] if tree else usual_trees()), file.uuid
+
+
+def usual_trees() -> list[str]:
+    return [name for kind in FORMATS[::-1] for name in kind.trees]
 
 
 def format_of(store: Store) -> Format:

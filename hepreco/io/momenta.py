@@ -54,7 +54,7 @@ def completed(columns: Mapping[str, Column], store: Store) -> dict[str, Column]:
             _add_coordinates(collection, result)
     if "Jet_pt" in result and not is_list(result["Jet_pt"].form(store)):  # as in many files for training taggers
         result |= {name: column.then(_as_lists) for name, column in result.items() if name.startswith("Jet_")}
-    if "Jet_btag" in result:
+    if "Jet_btag" in result and result["Jet_btag"].form(store).column_types()[0].kind in "iu":
         result["Jet_btag"] = result["Jet_btag"].then(_as_flags)
     for name, column in result.items():
         is_single = name in ("genWeight", *EVENT_ID) or name.endswith(("MET_pt", "MET_phi"))
@@ -95,7 +95,7 @@ def _as_lists(values: ak.Array) -> ak.Array:
 def _as_flags(tags: ak.Array) -> ak.Array:
     if ak.any((tags != 0) & (tags != 1)):
         raise HeprecoError(
-            "Jet_btag must be true or false; cut on a score in layout.branches, as in Jet_btag: score > 0.5"
+            "Jet_btag must be true or false; cut on a level in layout.branches, as in Jet_btag: level >= 2"
         )
     return tags != 0
 

@@ -140,6 +140,8 @@ class _RNTuple(_Tree):
         named = [field for field in tree.all_fields if field.path]
         records = {field.path.rpartition(".")[0] for field in named}
         super().__init__(file, tree, [(field.path, field) for field in named if field.path not in records])
+        for field in self._branches.values():
+            field._fields = []  # or uproot searches all fields for this one's members, which costs more than reading it
         self._edges = offsets_of(np.array([cluster.num_entries for cluster in tree.cluster_summaries], np.int64))
 
     def form(self, name: str) -> ak.forms.Form:

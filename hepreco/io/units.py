@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"_(eta|phi|rapidity|[vd]?[xyz]|vt|d0|z0|dxy|charge)$|btag|
 _LARGEST_PLAIN_NUMBER = 100  # an energy in MeV exceeds it
 
 HEAD = 200  # events from which the unit is judged
-_HIGHEST_MEDIAN = 7000  # GeV, the LHC's beam energy
+HIGHEST_MEDIAN = 7000  # GeV, the LHC's beam energy
 _LOWEST_MEDIANS = {"Jet": 3, "GenPart": 0.1} | dict.fromkeys(
     ("Electron", "Muon", "Photon", "MET", "PFMET", "PuppiMET"), 0.2
 )
@@ -101,8 +101,8 @@ def check_unit(columns: Mapping[str, Column], layout: Layout, head: Callable[[st
 
 def _check_median(name: str, median: float, lowest: float, layout: Layout) -> None:
     reduced = layout.unit == "MeV" or name in layout.scale
-    if median > _HIGHEST_MEDIAN or (reduced and median < lowest):
-        other = "MeV" if median > _HIGHEST_MEDIAN else "GeV"
+    if median > HIGHEST_MEDIAN or (reduced and median < lowest):
+        other = "MeV" if median > HIGHEST_MEDIAN else "GeV"
         mend = f"set layout.unit: {other}, or" if other != layout.unit else "mend"
         raise HeprecoError(
             f"with unit {layout.unit}, the median {name} is {median:.3g} GeV; "

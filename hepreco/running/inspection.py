@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from hepreco.io.proposal import proposal
 from hepreco.model import Model, shipped_names
+from hepreco.paths import expand
 from hepreco.running.executors import executor_for
-from hepreco.running.filesets import analysis_of
+from hepreco.running.filesets import SETTINGS_SUFFIXES, analysis_of
 from hepreco.running.runner import Run
 from hepreco.systems.card import Card
 
@@ -15,7 +17,10 @@ def describe(paths: Sequence[str]) -> Iterator[str]:
     models = [path for path in paths if path in shipped_names() or path.endswith(".onnx")]
     for path in models:
         yield from _model(Model.load(path))
-    if inputs := [path for path in paths if path not in models]:
+    inputs = [path for path in paths if path not in models]
+    if inputs and not inputs[0].lower().endswith(SETTINGS_SUFFIXES) and (layout := proposal(expand(inputs)[0])):
+        yield layout
+    elif inputs:
         yield from _inputs(inputs)
 
 
