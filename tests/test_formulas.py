@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 import hepreco
 from hepreco.io.event_file import EventFile
-from hepreco.physics.formulas import Definitions, Scope, branches_in, conjuncts, reads
+from hepreco.physics.formulas import Definitions, Function, Scope, branches_in, conjuncts, reads
 from hepreco.physics.formulas.syntax import parse
 from hepreco.physics.top_pair import top_pair
 
@@ -38,7 +38,7 @@ def small():
             "MET": ak.zip({"pt": [10.0, 20, 30], "phi": [0.0, np.pi, 0]}),
             "PV": ak.zip({"npvs": np.array([200, 100, 0], np.uint8), "z": np.float32([0.7, np.nan, 1])}),
             "event": np.array([2**63 + 1, 2**63 + 2, 3], np.uint64),
-            "PSWeight": [[0.5, 2.0, 3.0, 4.0], [0.25, 2.0, 3.0, 4.0], [1.0]],
+            "PSWeight": [[0.5, 2.0, 3.0, 4.0], [0.25, 2.0, 3.0, 4.0], [1.0, 1.0]],
         },
         depth_limit=1,
     )
@@ -85,7 +85,7 @@ NONE = math.nan
         ("where(muons[0].pt > 0, muons[0].pt, -1)", [50, -1, -1]),
         ("where(count(muons) > 0, muons[0], electrons[0]).pt", [50, 80, NONE]),
         ("where(count(PSWeight) == 4, PSWeight[3], 1)", [4, 4, 1]),
-        ("count(PSWeight) > 1 and PSWeight[1] > 1", [1, 1, 0]),
+        ("count(PSWeight) > 2 and PSWeight[2] > 1", [1, 1, 0]),
         ("9**9**9 > 1", [1, 1, 1]),
     ],
 )
@@ -173,8 +173,8 @@ def test_refusals_do_not_depend_on_the_events(small, n_events, use, formula, mes
     ("formula", "message"),
     [
         ("PSWeight[4]", "PSWeight has 4 entries, counted from 0, and so no entry 4"),
-        ("PSWeight[2]", "PSWeight has 1 entries"),
-        ("1 / count(electrons)", "is inf for an event that is selected"),
+        ("PSWeight[2]", "PSWeight has 2 entries"),
+        ("1 / count(electrons)", "is inf for an event that counts"),
         ("sqrt(50 - jets.pt)", "is nan"),
         ("where(log(-met.pt) > 0, 2, 1)", "is nan"),
         ("where(met.pt > 0, 2 * (1 + muons[0].eta), 1)", "unclear"),
@@ -185,9 +185,16 @@ def test_a_weight_that_cannot_be_computed_is_refused(small, formula, message):
         scope_of(small).factor(formula, np.ones(3, bool))
 
 
-def test_an_empty_vector_of_weights_has_no_greatest(small):
-    with pytest.raises(hepreco.HeprecoError, match="has 0 entries"):
-        scope_of(ak.with_field(small, small.PSWeight[:, :0], "PSWeight")).factor("max(PSWeight)")
+def test_vectors_of_unusual_lengths(small):
+    for name, length, formula, message in (
+        ("PSWeight", 0, "max(PSWeight)", "has 0 entries"),
+        ("PSWeight", 1, "PSWeight[0]", "a placeholder"),
+        ("LHEScaleWeight", 8, "LHEScaleWeight[5]", "without the nominal one"),
+    ):
+        scope = scope_of(ak.with_field(small, [[1.0 + i for i in range(length)]] * 3, name))
+        with pytest.raises(hepreco.HeprecoError, match=message):
+            scope.factor(formula)
+    assert scope.factor("where(count(LHEScaleWeight) == 9, LHEScaleWeight[8], LHEScaleWeight[7])").tolist() == [8] * 3
 
 
 @pytest.mark.parametrize(
@@ -252,6 +259,14 @@ def test_what_a_formula_reads():
     assert reads("sum(jets.btag)").uses_btags
     assert not reads("count(jets) > 1").uses_btags
     assert conjuncts("a>1 and (b or c)\n and (d and not e)") == ["a>1", "b or c", "d", "not e"]
+
+
+def test_pairs_for_two_dimensions(small):
+    scope = scope_of(small)
+    assert np.array_equal(scope.pairs("jets.pt", "muons[0].pt"), [[120, 60, 30], [50] * 3, [0] * 3])
+    assert np.array_equal(scope.pairs("bjets.pt", Function(lambda e: e.bjets.phi)), [[60, 30], [-1, 1], [0, 0]])
+    with pytest.raises(hepreco.HeprecoError, match="different lists"):
+        scope_of(small[:1]).pairs("muons.pt", "leptons.pt")
 
 
 def test_definitions(small):

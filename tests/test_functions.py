@@ -102,7 +102,7 @@ def leading(e):
         ("entries", lambda e: e.jets.metric_table(e.jets), "one list an event"),
         ("per_event", lambda e: ak.num(e.jets), "int64, not True or False"),
         ("per_event", lambda e: e.jets.pt > 30, "one value an object"),
-        ("factor", lambda e: 1 / ak.num(e.muons), "is inf for an event that is selected"),
+        ("factor", lambda e: 1 / ak.num(e.muons), "is inf for an event that counts"),
     ],
 )
 def test_a_faulty_function_is_named(scope, use, function, message):

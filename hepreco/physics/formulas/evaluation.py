@@ -38,6 +38,15 @@ _COMPARISONS: dict[type, np.ufunc] = {
 MATHS = {"abs": np.abs, "sqrt": np.sqrt, "exp": np.exp, "log": np.log, "cos": np.cos, "sin": np.sin}
 _REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 _ANGLES = {"delta_phi": delta_phi, "delta_r": delta_r}
+# NanoAOD's vectors of these lengths do not mean what the usual ones do, from some position on.
+_MISLEADING = {
+    ("PSWeight", 1): (0, "entry, a placeholder; give the weight only the datasets that have shower weights"),
+    ("LHEScaleWeight", 8): (
+        4,
+        "entries, without the nominal one, so the later ones have moved; "
+        "write where(count(LHEScaleWeight) == 9, LHEScaleWeight[8], LHEScaleWeight[7]), or use envelope",
+    ),
+}
 FUNCTIONS = {
     **dict.fromkeys((*MATHS, "count", "sum", "prod"), "x"),
     **dict.fromkeys(("any", "all"), "condition"),
@@ -174,6 +183,10 @@ class Evaluator:
         lists, position = value.rows.table, max(-(2**62), min(position, 2**62))
         exists = lists.counts > max(position, -position - 1)
         self._require_entries(value.rows, owner, exists, f"no entry {position}")
+        for (name, length), (least, reason) in _MISLEADING.items():
+            is_misled = value.rows.name == name and position >= least and not self._guards
+            if is_misled and (lists.counts == length).any():
+                raise HeprecoError(f"{name} has {length} {reason}")
         index = np.where(exists, (lists.offsets[:-1] if position >= 0 else lists.offsets[1:]) + position, -1)
         about = value.about if value.rows.is_bare else value.about | {f"{value.rows.name}[{position}]"}
         return replace(value.take(owner, index), about=about)

@@ -66,7 +66,7 @@ class Product:
             name = column.rows.name
             raise HeprecoError(
                 f"{name} is a vector of numbers, and not a list of objects; pick one, as in {name}[0], give it to "
-                f"'envelope' or 'pdf', or write prod({name}) if all are to be multiplied"
+                f"envelope, hessian or replicas, or write prod({name}) if all are to be multiplied"
             )
         factor = factor_of(column)
         self._check_parts(node, factor)

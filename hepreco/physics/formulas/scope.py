@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from hepreco.errors import HeprecoError
+from hepreco.errors import HeprecoError, naming
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.formulas.arrays import as_awkward
 from hepreco.physics.formulas.corrections import Correction
@@ -18,9 +19,9 @@ from hepreco.physics.formulas.factors import Product, factor_of
 from hepreco.physics.formulas.functions import Context, Function
 from hepreco.physics.formulas.names import Names
 from hepreco.physics.formulas.objects import value_of
-from hepreco.physics.formulas.reading import COLLECTIONS
+from hepreco.physics.formulas.reading import COLLECTIONS, Reads, reads
 from hepreco.physics.formulas.syntax import written_out
-from hepreco.physics.formulas.values import UNDEFINED, Column, Kind, Value
+from hepreco.physics.formulas.values import UNDEFINED, Column, Kind, Value, aligned
 from hepreco.physics.objects import Objects
 from hepreco.physics.table import FOUR_VECTOR
 
@@ -49,6 +50,7 @@ class Scope:
         }
         self._names = Names(events, objects, outputs, self._defined)
         self._results: dict[Function, ak.Array] = {}
+        self._factors: dict[Given, tuple[Array, Array]] = {}
         self._running: list[Function] = []
 
     @property
@@ -73,11 +75,19 @@ class Scope:
 
     def entries(self, formula: Given) -> tuple[Array, Array]:
         """An observable's values, and the event of each."""
-        column = self._numbers(formula)
-        if not column.state.any():
-            return np.ascontiguousarray(column.floats), column.rows.event
-        exists = column.known | (column.state == UNDEFINED)
-        return column.floats[exists], column.rows.event[exists]
+        values, event = _existing(self._numbers(formula))
+        return values, event
+
+    def pairs(self, x: Given, y: Given) -> tuple[Array, Array, Array]:
+        """Two observables' values where both exist, and the event of each pair."""
+        first, second = self._numbers(x), self._numbers(y)
+        has_no_name = not (isinstance(x, str) and isinstance(y, str))
+        is_list = first.rows.owner is second.rows.owner is self._names.rows
+        if has_no_name and is_list and np.array_equal(first.rows.table.offsets, second.rows.table.offsets):
+            second = replace(second, rows=first.rows)  # a function's lists pair up by awkward's rule
+        with naming(f"cannot pair {_quoted(x)} with {_quoted(y)}"):
+            xs, ys, event = _existing(*aligned(first, second))
+        return xs, ys, event
 
     def factor(self, formula: Given, wanted: Array | None = None) -> Array:
         """A weight for each event.
@@ -85,21 +95,27 @@ class Scope:
         It must be finite for the `wanted` events, by default those that pass the selection, unless it reads a stored
         number that is not. The caller leaves those events out, and counts them.
         """
-        evaluator = Evaluator(self._names, self._corrections, is_weight=True)
-        if isinstance(formula, str):
-            with self._computing(formula) as tree:
-                weights = Product(evaluator)(tree).values
-        else:
-            with np.errstate(all="ignore"):
-                weights = factor_of(self._numbers(formula)).values
+        if formula not in self._factors:
+            self._factors[formula] = self._factor(formula)
+        weights, has_failed = self._factors[formula]
         if wanted is None:
             wanted = np.ones(self.n_events, bool) if self._names.objects is None else flat(self._names.objects.passed)
-        for value in weights[wanted & ~np.isfinite(weights) & ~evaluator.has_bad_input][:1]:
+        for value in weights[wanted & has_failed][:1]:
             raise HeprecoError(
-                f"the weight {_quoted(formula)} is {value} for an event that is selected; "
+                f"the weight {_quoted(formula)} is {value} for an event that counts; "
                 "say with where() what such an event gets"
             )
         return weights
+
+    def vector(self, name: str) -> tuple[Array, Array]:
+        """The offsets and the entries of a stored vector of weights."""
+        column = self._numbers(name)
+        if not column.rows.is_bare:
+            raise HeprecoError(f"{name} is not a stored vector of weights")
+        return column.rows.table.offsets, column.data
+
+    def reads(self, formula: str) -> Reads:
+        return reads(formula, self._definitions)
 
     def value(self, formula: Given) -> Value:
         if not isinstance(formula, str):
@@ -125,6 +141,26 @@ class Scope:
                 yield written_out(formula, self._definitions)
         except HeprecoError as error:
             raise type(error)(f"cannot compute {_quoted(formula)}: {error}") from error.__cause__
+
+    def _factor(self, formula: Given) -> tuple[Array, Array]:
+        """The weights, and which of them are not finite although their inputs are."""
+        evaluator = Evaluator(self._names, self._corrections, is_weight=True)
+        if isinstance(formula, str):
+            with self._computing(formula) as tree:
+                weights = Product(evaluator)(tree).values
+        else:
+            with np.errstate(all="ignore"):
+                weights = factor_of(self._not_a_vector(formula)).values
+        return weights, ~np.isfinite(weights) & ~evaluator.has_bad_input
+
+    def _not_a_vector(self, function: Function) -> Column:
+        """A function's result has no name, so a whole vector of weights is known by its entries."""
+        column, events = self._numbers(function), self._names.events
+        is_regular = column.rows.owner and len(column.rows) > self.n_events and not np.ptp(column.rows.table.counts)
+        for name in events.fields if is_regular else ():
+            if "Weight" in name and events[name].ndim == 2 and np.array_equal(flat(events[name]), column.data):
+                raise HeprecoError(f"{function} returned all of {name}; pick one entry, or use envelope or hessian")
+        return column
 
     def _numbers(self, formula: Given) -> Column:
         value = self.value(formula)
@@ -192,6 +228,15 @@ def object_cut(
 ) -> Array:
     """One flag for each of the `stored` objects of the collection `source`, which the cut calls `name`."""
     return Scope(events, None, {}, corrections or {}).keeps(cut, name, stored, source or COLLECTIONS[name][0])
+
+
+def _existing(*columns: Column) -> list[Array]:
+    """The columns' values in the rows where none is about a missing object, and then each row's event."""
+    parts = [*(np.ascontiguousarray(column.floats) for column in columns), columns[0].rows.event]
+    if not any(column.state.any() for column in columns):
+        return parts
+    exists = np.all([column.known | (column.state == UNDEFINED) for column in columns], axis=0)
+    return [part[exists] for part in parts]
 
 
 def _quoted(formula: Given) -> str:
