@@ -4,18 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hepreco.api import plot, run
     from hepreco.errors import HeprecoError
     from hepreco.io.event_file import Layout, read
-    from hepreco.jobs import plot, run
     from hepreco.learning import replicas, train
     from hepreco.model import Model
-    from hepreco.physics.selection import Objects, Selection
+    from hepreco.physics.objects import Objects
+    from hepreco.physics.selection import Selection
+    from hepreco.physics.top_pair import top_pair
     from hepreco.physics.truth import match_tops
     from hepreco.physics.variations import JetVariation
     from hepreco.report.stored import Results
     from hepreco.running.analysis import Analysis
-    from hepreco.running.filesets import load_analysis
-    from hepreco.running.processor import AnalysisProcessor
+    from hepreco.running.coffea_processor import AnalysisProcessor
+    from hepreco.running.loading import load_analysis
 
 __all__ = [
     "Analysis",
@@ -33,21 +35,24 @@ __all__ = [
     "read",
     "replicas",
     "run",
+    "top_pair",
     "train",
 ]
 
 # Imported on first use: coffea takes seconds, which `hepreco --help` should not.
 _MODULES = {
     "errors": ("HeprecoError",),
-    "jobs": ("plot", "run"),
+    "api": ("plot", "run"),
     "learning": ("replicas", "train"),
     "model": ("Model",),
-    "physics.selection": ("Objects", "Selection"),
+    "physics.objects": ("Objects",),
+    "physics.selection": ("Selection",),
+    "physics.top_pair": ("top_pair",),
     "physics.truth": ("match_tops",),
     "physics.variations": ("JetVariation",),
     "running.analysis": ("Analysis",),
-    "running.filesets": ("load_analysis",),
-    "running.processor": ("AnalysisProcessor",),
+    "running.loading": ("load_analysis",),
+    "running.coffea_processor": ("AnalysisProcessor",),
     "io.event_file": ("Layout", "read"),
     "report.stored": ("Results",),
 }

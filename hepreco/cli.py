@@ -1,13 +1,13 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hepreco.errors import HeprecoError, require_extra
+from hepreco.systems import BY_TASK
 
 if TYPE_CHECKING:
     from hepreco.report.page import Report
@@ -44,9 +44,12 @@ def commands() -> None:
 @_results_folder
 def demo(output: Path) -> None:
     """Run the main job on the packaged samples."""
-    from hepreco import jobs
+    from hepreco import api
 
-    jobs.run(Path(__file__).with_name("samples") / "demo.yaml", output, workers=1, log=_note, show=_show(output))
+    _show(
+        api.run_with_report(Path(__file__).with_name("samples") / "demo.yaml", output, workers=1, log=click.echo)[1],
+        output,
+    )
 
 
 @commands.command()
@@ -58,7 +61,7 @@ def demo(output: Path) -> None:
 @click.option("--chunk-size", type=_POSITIVE, help="The most events in memory in each worker.  [default: 50000]")
 @click.option("--skip-bad-files", is_flag=True, help="Go on past unreadable files, and list what was lost.")
 @click.option("--friend-trees", is_flag=True, help="Also write the models' outputs for each event.")
-@click.option("--scan", is_flag=True, help="Also judge the models under shifted and smeared jets.")
+@click.option("--scan", is_flag=True, help="Also evaluate the models under shifted and smeared jets.")
 @click.option("--chi-square", is_flag=True, help="Also reconstruct tops with a chi-square, to compare with.")
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), help="Where the models run.  [default: cpu]")
 @click.option("--plots/--no-plots", default=True, help="'hepreco plot' can draw them later.")
@@ -77,23 +80,23 @@ def run(
     INPUT is ROOT or parquet files, folders, globs or URLs; or one analysis YAML or fileset JSON.
     An interrupted run goes on where it stopped when the same command is given again.
     """
-    from hepreco import jobs
-    from hepreco.running.filesets import analysis_of
+    from hepreco import api
+    from hepreco.running.loading import analysis_of
 
     analysis = analysis_of(inputs, _given(**settings))
     if scan and not analysis.scan:
         analysis = analysis.model_copy(update={"scan": _SCAN})
     options = _given(workers=workers, scheduler=scheduler, chunk_size=chunk_size)
-    jobs.run(analysis, output, plots=plots, log=_note, show=_show(output), **options)
+    _show(api.run_with_report(analysis, output, plots=plots, log=click.echo, **options)[1], output)
 
 
 @commands.command()
 @click.argument("folder", type=_PATH, metavar="DIR")
 def plot(folder: Path) -> None:
     """Redraw the plots and tables from saved results."""
-    from hepreco import jobs
+    from hepreco import api
 
-    jobs.plot(folder, show=_show(folder))
+    _show(api.plot_with_report(folder)[1], folder)
 
 
 @commands.command()
@@ -103,6 +106,7 @@ def plot(folder: Path) -> None:
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, show_default=True)
 @click.option("--workers", type=_POSITIVE, default=1, show_default=True)
 @click.option("--mediator-mass", type=float, metavar="GEV", help="Of ttDM's invisible scalar.  [default: 100]")
+@click.option("--resonance-mass", type=float, metavar="GEV", help="Of tt-resonance.  [default: 2500]")
 @click.option("--no-detector", is_flag=True, help="Write particle level.")
 @click.option("--tracks", is_flag=True, help="Also write the jets' tracks, for flavour tagging.")
 @click.option("--hard-process", is_flag=True, help="Also write the event before the shower, to train a filter on.")
@@ -125,7 +129,7 @@ def generate(
 ) -> None:
     """Make a NanoAOD-like sample with Pythia.
 
-    PROCESS is ttH, tt, tt-dilepton, ttDM, zprime, multijet, upsilon4s, or an LHE file.
+    PROCESS is tt, tt-dilepton, tt-resonance, tt-heavy, ttH, ttDM, zprime, multijet, upsilon4s, or an LHE file.
     """
     require_extra("generate", "pythia8mc", "fastjet")
     from hepreco.generate import sample
@@ -153,7 +157,7 @@ def generate(
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @_output_file
 @click.option("--epochs", type=_POSITIVE, help="[default: 10]")
-@click.option("--task", type=click.Choice(["tops", "flavour", "classifier", "filter"]), help="[default: tops]")
+@click.option("--task", type=click.Choice(list(BY_TASK)), help="[default: tops]")
 @click.option("--network", metavar="PRESET", help="Such as small, published, gn2, gn1, mlp, bdt, svm, belle2.")
 @click.option("--background", multiple=True, metavar="INPUT", help="Train a classifier of INPUT... against these.")
 @click.option("--start-from", metavar="MODEL", help="Fine-tune this shipped model or ONNX file.")
@@ -185,11 +189,7 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value is not False and value != ()}
 
 
-def _note(text: str) -> None:
-    click.echo(f"note: {text}")
-
-
-def _show(folder: Path) -> "Callable[[Report], None]":
+def _show(report: "Report", folder: Path) -> None:
     from hepreco.report.terminal import show
 
-    return lambda report: show(report, folder)
+    show(report, folder)

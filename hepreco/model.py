@@ -1,8 +1,10 @@
 """Loading a model from its ONNX file. The only place that onnxruntime is used."""
 
 import hashlib
+import inspect
 import json
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,12 +14,13 @@ import onnxruntime
 
 from hepreco import external
 from hepreco.errors import HeprecoError, did_you_mean, one_line
+from hepreco.physics import on_dask
 from hepreco.physics.arrays import Array
-from hepreco.physics.selection import Objects, Selection
+from hepreco.physics.objects import Objects
+from hepreco.physics.selection import Selection
 from hepreco.settings import check_format_version, validate
 from hepreco.systems import BY_TASK
 from hepreco.systems.card import FORMAT_VERSION, METADATA_KEY, Card
-from hepreco.systems.tops.card import TopCard
 
 Device = Literal["cpu", "cuda"]
 # TF32 would round every matrix product to 10 bits.
@@ -29,7 +32,16 @@ SHIPPED = Path(__file__).with_name("models")
 
 
 class Model:
-    """A trained network, with the selection and features that it needs. It pickles, weights and all."""
+    """A trained network, with the selection and the features that it needs. Get one with `Model.load`.
+
+    A model needs no torch. It pickles with its weights, so it can be an attribute of a coffea processor.
+
+    Examples:
+        >>> model = hepreco.Model.load("cpt")
+        >>> tops = model(events[:10])
+        >>> ak.num(tops).tolist()[:3]
+        [2, 2, 2]
+    """
 
     def __init__(
         self, onnx: bytes, name: str, threads: int = 1, preprocessing: bytes | None = None, device: Device = "cpu"
@@ -54,14 +66,33 @@ class Model:
 
     @classmethod
     def load(cls, source: str | Path, *, threads: int = 1, device: Device = "cpu") -> "Model":
-        """A shipped model by name, or an ONNX file. One thread suits jobs that run a process on each core."""
+        """Open a model.
+
+        Args:
+            source: The name of a shipped model, such as "cpt" or "gn2", or the path of an ONNX file.
+            threads: For onnxruntime. One suits jobs that run a process on each core.
+            device: "cuda" runs the network on a GPU, which needs onnxruntime-gpu.
+
+        Returns:
+            The model, ready to be called on events.
+
+        Examples:
+            >>> hepreco.Model.load("gn2")
+            <hepreco.Model 'gn2'>
+        """
         names = shipped_names()
         path = SHIPPED / f"{source}.onnx" if source in names else Path(source)
         if not path.is_file():
             hint = did_you_mean(str(source), names)
             raise HeprecoError(f"{source}: neither a file nor a shipped model ({', '.join(names)}){hint}")
         beside = path.with_name("preprocess.json")
-        return cls(path.read_bytes(), str(source), threads, beside.read_bytes() if beside.is_file() else None, device)
+        return cls(
+            external.read_with_weights(path),
+            str(source),
+            threads,
+            beside.read_bytes() if beside.is_file() else None,
+            device,
+        )
 
     def __repr__(self) -> str:
         return f"<hepreco.Model {self.name!r}>"
@@ -82,21 +113,72 @@ class Model:
         return self.card.selection
 
     def __call__(
-        self, events: ak.Array | dict[str, Any], selection: Selection | None = None, **options: Any
+        self,
+        events: ak.Array | dict[str, Any],
+        selection: Selection | None = None,
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        tracks: bool | None = None,
+        jet_scale: float | None = None,
+        costs: Any = None,
+        reweight: bool | None = None,
     ) -> ak.Array:
-        """One result for each event. Other people's models take a dict of their variables in place of events."""
-        if isinstance(self.description, external.External) and isinstance(events, dict):
-            return self.description.apply(self.network, events)
-        return self.card.apply(self.network, events, selection or self.selection, **options)
+        """Apply the model. Each kind of model takes only its own options, and refuses the others.
 
-    def predict(self, objects: Objects) -> ak.Array:
-        """The tops of each event, whether it passed or not. An event with no object has none."""
-        if not isinstance(self.card, TopCard):
-            raise HeprecoError(f"{self.name}: reads more than the selected objects; call it on the events")
-        return self.card.predict(self.network, objects)
+        Args:
+            events: NanoEvents in any of coffea's modes, or what `hepreco.read` returns. A model that hepreco did not
+                train takes a dict from its variables to awkward arrays.
+            selection: The objects that the model sees; by default those that it was trained with.
+            draws: For `cpt`: how many draws from each event's posterior to add, as the field `draws`.
+            seed: For those draws, and for a filter's choice of events.
+            tracks: For a tagger: add each track's predicted origin and vertex.
+            jet_scale: For a classifier that was trained to be told: the shift that the jets are taken to have.
+            costs: For a filter: the times of `generation`, `network` and `simulation` to tune it to.
+            reweight: For a filter: add the weights that correct a plain cut on its score.
+
+        Returns:
+            One entry for each event, whether it passes the event cuts or not: its tops, its jets' tags, or its score.
+
+        Examples:
+            >>> tops = hepreco.Model.load("cpt")(events[:10], hepreco.Selection(btag_threshold=0.5))
+            >>> bool(ak.all(abs(tops.mass - 172.5) < 5))
+            True
+        """
+        options = _given(draws=draws, seed=seed, tracks=tracks, jet_scale=jet_scale, costs=costs, reweight=reweight)
+        if isinstance(self.description, external.External) and isinstance(events, dict) and not options:
+            return self.description.apply(self.network, events)
+        selection = selection or self.selection
+        apply = partial(self._checked(self.card.apply, options), self.network, selection=selection)
+        if on_dask.is_dask(events):
+            return on_dask.mapped(apply, events, selection.branches() | self.card.branches())
+        return apply(events)
+
+    def predict(self, objects: Objects, *, draws: int | None = None, seed: int | None = None) -> ak.Array:
+        """Apply a top model to objects that you have selected yourself.
+
+        Args:
+            objects: The jets, leptons and missing momentum of each event.
+            draws: How many draws from each event's posterior to add.
+            seed: For those draws.
+
+        Returns:
+            Events x tops. An event without any object has none.
+
+        Examples:
+            >>> jets = events.Jet[events.Jet.pt > 30][:10]
+            >>> len(hepreco.Model.load("cpt").predict(hepreco.Objects(jets=jets, met=events.MET[:10])))
+            10
+        """
+        return self._checked(self.card.predict, _given(draws=draws, seed=seed))(self.network, objects)
+
+    def _checked(self, method: Callable[..., ak.Array], options: dict[str, Any]) -> Callable[..., ak.Array]:
+        for option in options.keys() - inspect.signature(method).parameters.keys():
+            raise HeprecoError(f"{self.name}: a model for the task '{self.card.task}' has no option '{option}'")
+        return partial(method, **options)
 
     def network(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        """The bare network, on one batch."""
+        """Run the bare ONNX graph on one batch, with its inputs and outputs by name."""
         try:
             outputs: list[Array] = self._session().run(None, inputs)
         except Exception as error:
@@ -105,6 +187,10 @@ class Model:
 
     def _session(self) -> onnxruntime.InferenceSession:
         return _open_session(self.onnx, self.threads, self.device)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def shipped_names() -> list[str]:

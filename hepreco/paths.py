@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 from hepreco.errors import HeprecoError
 
 Files = str | Path | Iterable[str | Path]
+_EVENT_FILE = re.compile(r"[^.].*\.(root(\.\d+)?|parquet|parq|pq)", re.IGNORECASE | re.DOTALL)
+_WRITTEN_BY_A_RUN = ("templates.root", "datacard.root", "friends", "skim", "eras")
 
 
 def expand(entries: Iterable[str]) -> list[str]:
@@ -31,18 +34,20 @@ def expand(entries: Iterable[str]) -> list[str]:
 
 def _files_in(folder: Path) -> list[str]:
     """At any depth, except hidden ones and what a run wrote, which holds no input events."""
-    results = [path.parent for path in folder.rglob("results.json")]
-    written = {parent / name for parent in results for name in ("templates.root", "friends")}
-    files = [
-        str(path)
-        for path in sorted(folder.rglob("*"))
-        if path.suffix in (".root", ".parquet")
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and written.isdisjoint([path, *path.parents])
-    ]
+
+    def refuse(error: OSError) -> None:
+        raise HeprecoError(f"{error.filename}: {error.strerror}")
+
+    files: list[Path] = []
+    seen: set[Path] = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        seen.add(Path(parent).resolve())
+        written = _WRITTEN_BY_A_RUN if "results.json" in names else ()
+        folders[:] = [f for f in folders if f[0] != "." and f not in written and Path(parent, f).resolve() not in seen]
+        files += [Path(parent, name) for name in names if _EVENT_FILE.fullmatch(name) and name not in written]
     if not files:
         raise HeprecoError(f"{folder}: the folder has no .root or .parquet file")
-    return files
+    return list(map(str, sorted(files)))
 
 
 def slug(name: str) -> str:

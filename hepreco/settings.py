@@ -50,10 +50,11 @@ def _identifier(name: str) -> str:
 
 Identifier = Annotated[str, pydantic.AfterValidator(_identifier)]
 # Paths in a settings file start from that file's folder, which is the context.
-Location = Annotated[str, pydantic.AfterValidator(lambda path, info: located_in(info.context, path))]
-ModelName = Annotated[str, pydantic.AfterValidator(lambda model, info: model_name(model, info.context))]
+_PathAsText = pydantic.BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)
+Location = Annotated[str, _PathAsText, pydantic.AfterValidator(lambda path, info: located_in(info.context, path))]
+ModelName = Annotated[str, _PathAsText, pydantic.AfterValidator(lambda model, info: model_name(model, info.context))]
 OneOrMore = Annotated[
-    tuple[_Item, ...], pydantic.BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+    tuple[_Item, ...], pydantic.BeforeValidator(lambda given: [given] if isinstance(given, str | Path) else given)
 ]
 
 

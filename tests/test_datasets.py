@@ -272,14 +272,14 @@ def test_events_that_are_not_finite_are_counted_and_reach_no_bin(tmp_path):
     assert any("6 events with NaN" in note for note in found.notes)
     assert any("values of bad" in note for note in found.notes)
     assert np.isfinite(found.datasets["tt"].sum_of_weights)
-    for kind in ("histograms", "top_performance"):
+    for kind in ("histograms", "evaluations"):
         assert getattr(found.datasets["tt"], kind) == getattr(clean.datasets["tt"], kind)
 
 
 def test_skipping_lists_each_loss_and_keeps_simulation_normalised(tmp_path):
     damaged(tmp_path / "mc.root")
     datasets = {
-        "tt": {"files": ["mc.root", "gone.root"], "cross_section": 8},
+        "tt": {"files": ["mc.root", "gone.root"], "cross_section": 8, "sum_of_weights": "events"},
         "d": {"files": [str(OTHER_SAMPLE), "lost.root"], "data": True},
     }
     settings = {"luminosity": 10, "selection": ANY_EVENT, "datasets": datasets, "options": {"chunk_size": 1000}}
@@ -299,7 +299,7 @@ def test_negative_and_empty_bins_are_drawn(tmp_path):
     columns = branches(stop=400)
     columns["genWeight"] = np.where(columns["MET_pt"] > 100, 0, np.where(columns["MET_pt"] > 70, -1.0, 1.0))
     datasets = {
-        "tt": {"files": write(tmp_path / "a.root", columns), "cross_section": 800},
+        "tt": {"files": write(tmp_path / "a.root", columns), "cross_section": 800, "sum_of_weights": "events"},
         "d": {"files": str(OTHER_SAMPLE), "data": True},
     }
     results = run(tmp_path, luminosity=1.8, datasets=datasets)
@@ -330,7 +330,7 @@ def test_names_stay_text(tmp_path):
         options={"plots": True},
     )
     out = tmp_path / "out"
-    assert "<script>" not in (out / "report.html").read_text()
+    assert names[0] not in (out / "report.html").read_text()
     assert len(list(out.glob("*_met.png"))) == 1
     assert len(list(out.glob("friends/*/*.root"))) == 5
     assert [row[0] for row in csv.reader((out / "yields.csv").read_text().splitlines())][1:6] == [
@@ -363,7 +363,8 @@ def test_cabinetry_recovers_an_injected_signal(tmp_path):
     import cabinetry
 
     def part(name, columns, keep):
-        return write(tmp_path / f"{name}.root", {key: column[keep] for key, column in columns.items()})
+        chosen = {key: column[keep] for key, column in columns.items()}
+        return write(tmp_path / f"{name}.root", chosen, runs={"genEventCount": keep.sum()})
 
     # Events with a muon stand for a signal, which the independent pseudo-data has twice as much of as the model.
     simulation = branches()
@@ -406,7 +407,7 @@ def test_the_lepton_jets_example(tmp_path):
             "HLT_IsoMu24": ak.num(columns["Muon_pt"]) > 0,
             "HLT_Ele32_WPTight_Gsf": ak.num(columns["Electron_pt"]) > 0,
         }
-        write(tmp_path / f"samples/{name}/a.root", without_truth(columns) if dataset.data else columns)
+        write(tmp_path / f"samples/{name}/a.root", without_truth(columns) if dataset.data else columns, {"genEventCount": 500})
     (tmp_path / "samples/golden.json").write_text('{"1": [[1, 999]]}')
     results = hepreco.run(analysis, tmp_path / "out", workers=1, plots=False)
     assert yield_of(results, "SingleMuon", "one_b") > 0

@@ -119,7 +119,7 @@ def test_chunks_and_workers_change_nothing(tmp_path):
 def test_files_without_truth_get_the_same_predictions(tmp_path):
     bare = hepreco.run(write(tmp_path / "bare.root", without_truth(branches())), tmp_path / "a", plots=False)
     full = run(tmp_path, datasets={"data": {"files": str(SAMPLE), "data": True}}, models="cpt")
-    assert not bare.datasets["data"].evaluations["tops"]
+    assert not bare.datasets["data"].evaluations
     assert_same_results(bare, full)
 
 
@@ -174,7 +174,7 @@ def test_wrong_models_and_results(tmp_path, fails, demo):
     stored = (demo / "results.json").read_text()
     (tmp_path / "results.json").write_text(stored[:9999])
     assert "cut off" in fails("plot", tmp_path)
-    (tmp_path / "results.json").write_text(stored.replace('"format_version": 1', '"format_version": 2', 1))
+    (tmp_path / "results.json").write_text(stored.replace('"format_version": 2', '"format_version": 3', 1))
     assert "upgrade" in fails("plot", tmp_path)
 
 
@@ -209,7 +209,7 @@ def test_inspect(data):
         "needs: jets with b-tags",
         "seed: 101",
         "placeholders in Jet_btagDeepB",
-        "Jet_btagCSVV2 >= 0.8",
+        "Jet_btagCSVV2 >= 0.8, taking the files to be of 2015",
         "no top quark",
     ):
         assert expected in text
@@ -218,5 +218,5 @@ def test_inspect(data):
 def test_public_names():
     assert sorted(name for name in dir(hepreco) if getattr(hepreco, name)) == [
         "Analysis", "AnalysisProcessor", "HeprecoError", "JetVariation", "Layout", "Model", "Objects", "Results",
-        "Selection", "load_analysis", "match_tops", "plot", "read", "replicas", "run", "train",
+        "Selection", "load_analysis", "match_tops", "plot", "read", "replicas", "run", "top_pair", "train",
     ]  # fmt: skip

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from helpers import HEPRECO, OTHER_SAMPLE, SAMPLE, analysis_file, assert_same_results, branches, damaged, run, write
 
 import hepreco
-from hepreco import jobs
+from hepreco import api
 
 SETTINGS = {
     "luminosity": 2,
@@ -106,7 +106,7 @@ def test_only_work_under_the_same_conditions_is_resumed(tmp_path, monkeypatch, c
         "golden_json": "golden.json",
     }
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "write_report", full_disk)
+        patch.setattr(api, "write_report", full_disk)
         with pytest.raises(OSError, match="No space"):
             run(tmp_path, **settings)
     assert [path.name for path in (tmp_path / "out").iterdir()] == [".checkpoint"]

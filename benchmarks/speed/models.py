@@ -16,7 +16,6 @@ from hepreco.io.event_file import EventFile
 from hepreco.learning import model_format
 from hepreco.systems.flavour.card import Jets
 from hepreco.systems.flavour.network.tagger import PRESETS, Tagger
-from hepreco.systems.tops import card as tops
 from hepreco.training.export import export
 
 
@@ -49,7 +48,7 @@ def _beside_the_network(path, model, label):
     """The branches have been read by the first call, as they would be by an analysis's own selection."""
     events = NanoEventsFactory.from_root({str(path): "Events"}, schemaclass=NanoAODSchema).events()
     ready = []
-    for _ in run_batches(lambda batch: ready.append(batch) or {}, tops.features(model.selection(events))):
+    for _ in run_batches(lambda batch: ready.append(batch) or {}, model.card.features(model.selection(events))):
         pass
     bare, whole = in_python(lambda: [model.network(batch) for batch in ready], partial(model, events), repeats=5)
     return f"cpt on {label}: {1e6 * whole / len(events):.1f} us each, {whole / bare - 1:.0%} more than onnxruntime"

@@ -22,8 +22,12 @@ def require(events: ak.Array, name: str, fields: Iterable[str]) -> ak.Array:
     stored = () if collection is None else collection.fields
     for field in fields:
         if field not in stored:
-            raise HeprecoError(f"the branch {name}_{field} is missing")
+            raise HeprecoError(missing_branch(f"{name}_{field}"))
     return collection
+
+
+def missing_branch(name: str) -> str:
+    return f"the branch {name} is missing; if it has another name, give that in layout.branches"
 
 
 def branch(events: ak.Array, name: str) -> ak.Array | None:
@@ -112,6 +116,10 @@ def with_collections(events: ak.Array, **collections: ak.Array) -> ak.Array:
     contents = {name: layout.content(name) for name in layout.fields} | {k: v.layout for k, v in collections.items()}
     replaced = layout.copy(contents=list(contents.values()), fields=list(contents))
     return ak.Array(replaced, behavior=events.behavior, attrs=events.attrs)
+
+
+def without_collections(events: ak.Array, names: Iterable[str]) -> ak.Array:
+    return events[[name for name in events.fields if name not in set(names)]]
 
 
 def finite_events(table: Table, fields: Iterable[str] = FOUR_VECTOR) -> Array:

@@ -8,8 +8,8 @@ from scipy.special import ndtri
 from hepreco.physics.arrays import Array
 
 
-def uniform(*keys: Array | int) -> Array:
-    """Between 0 and 1, exclusive: a SplitMix64 hash of integer keys, or of the bits of floating-point ones."""
+def hashed(*keys: Array | int) -> Array:
+    """A 64-bit SplitMix hash of integer keys, or of the bits of floating-point ones."""
     state = np.zeros(1, np.uint64)
     for key in map(np.atleast_1d, keys):
         bits = key.astype(np.float32).view(np.uint32) if key.dtype.kind == "f" else key
@@ -17,7 +17,12 @@ def uniform(*keys: Array | int) -> Array:
         state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
         state ^= state >> 31
-    return ((state >> 12) + 0.5) / 2.0**52
+    return state
+
+
+def uniform(*keys: Array | int) -> Array:
+    """Between 0 and 1, exclusive."""
+    return ((hashed(*keys) >> 12) + 0.5) / 2.0**52
 
 
 def normal(*keys: Array | int) -> Array:

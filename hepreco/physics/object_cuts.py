@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from hepreco.physics import cms
 from hepreco.physics.arrays import Array
 from hepreco.physics.cms import IsStored, Year
+from hepreco.physics.formulas import FormulaOrFunction
 from hepreco.physics.table import Table
 from hepreco.settings import Settings
 
@@ -19,6 +20,8 @@ class Cuts(Settings):
     min_pt: NonNegativeFloat = 10
     max_eta: PositiveFloat = 2.5
     identify: bool = True
+    cut: FormulaOrFunction | None = None
+    """A further condition on each stored object."""
 
     def id_fields(self, is_stored: IsStored, year: Year | None) -> tuple[str, ...]:
         """The fields that the identification should have in such a file."""

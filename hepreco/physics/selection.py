@@ -12,6 +12,7 @@ from hepreco.physics.arrays import Array, flat
 from hepreco.physics.choices import NONE
 from hepreco.physics.cms import Year
 from hepreco.physics.collections import finite_events, four_vectors, has_branch, no_objects, require, subset
+from hepreco.physics.formulas import COLLECTIONS, Function, branches_in, object_cut
 from hepreco.physics.kinematics import nearest
 from hepreco.physics.object_cuts import Cuts, ElectronCuts, JetCuts, MuonCuts, OtherCuts, PhotonCuts
 from hepreco.physics.objects import Objects
@@ -122,6 +123,16 @@ class Selection(Settings):
     def collections(self) -> dict[str, Cuts]:
         return {source: getattr(self, name) for source, name in NAMES.items()}
 
+    @property
+    def sources(self) -> dict[str, tuple[str, ...]]:
+        """For each name of selected objects in a formula, the stored collections that they come from."""
+        return COLLECTIONS | {name: (cuts.source,) for name, cuts in self.others.items()}
+
+    @property
+    def object_cuts(self) -> list[str | Function]:
+        """The analyst's own formulas and functions."""
+        return [cuts.cut for cuts in (*self.collections.values(), *self.others.values()) if cuts.cut is not None]
+
     def changed_by(self, other: "Selection") -> "Selection":
         """This selection, except for the keys that were given to `other`. Its event cuts replace all of these."""
         changes: dict[str, Any] = {}
@@ -152,6 +163,7 @@ class Selection(Settings):
         fields |= {name: {"pt", "phi"} for name in choices.met_names(self.met)}
         branches = {f"{name}_{field}" for name, names in fields.items() for field in names}
         branches |= {f"{cuts.source}_{field}" for cuts in self.others.values() for field in FOUR_VECTOR}
+        branches |= branches_in(self.object_cuts, (), selected=self.sources)
         return branches if self.year else branches | cms.YEAR_MARKS
 
     def accept(self, events: ak.Array) -> Accepted:
@@ -163,6 +175,9 @@ class Selection(Settings):
         tables = {name: _columns(events, name, stored[name], cuts, year) for name, cuts in self.collections.items()}
         finite = np.all([finite_events(table) for table in tables.values()], axis=0)
         good = {name: cuts.identified(tables[name], year) for name, cuts in self.collections.items()}
+        for name, cuts in self.collections.items():
+            if cuts.cut is not None and name in events.fields:
+                good[name] &= object_cut(cuts.cut, NAMES[name], stored[name], events)
         if not finite.all():
             good = {name: passes & finite[tables[name].event] for name, passes in good.items()}
         keep = {name: good[name] & cuts.in_acceptance(tables[name]) for name, cuts in self.collections.items()}
@@ -201,7 +216,7 @@ class Selection(Settings):
         n_btags = accepted.tables["Jet"].count(tags["btag"] & accepted.keep["Jet"]) if tags else None
         n_leptons = tables["electrons"].counts + tables["muons"].counts
         cuts = {FINITE: finite} | self._event_cuts(n_btags, tables["jets"].counts, n_leptons)
-        others = {name: _other_objects(events, own, accepted) for name, own in self.others.items()}
+        others = {name: _other_objects(events, name, own, accepted) for name, own in self.others.items()}
         passed = ak.Array(np.all(list(cuts.values()), axis=0))
         objects = Objects(**lists, met=met, passed=passed, others=others, cuts=cuts)
         objects._tables.update(tables)
@@ -254,10 +269,12 @@ def _distance_to(particles: dict[str, Table], objects: Table) -> Array:
     return nearest(objects, Table.joined([table.only("eta", "phi") for table in particles.values()]))[1]
 
 
-def _other_objects(events: ak.Array, cuts: OtherCuts, accepted: Accepted) -> ak.Array:
+def _other_objects(events: ak.Array, name: str, cuts: OtherCuts, accepted: Accepted) -> ak.Array:
     stored = require(events, cuts.source, ("pt", "eta", "phi"))
     table = _columns(events, cuts.source, stored, cuts, accepted.year)
     keep = cuts.in_acceptance(table)
+    if cuts.cut is not None:
+        keep &= object_cut(cuts.cut, name, stored, events, cuts.source)
     if cuts.overlap_dr:
         keep &= _distance_to(accepted.particles, table) > cuts.overlap_dr
     return subset(stored, keep, index=table.position[keep])

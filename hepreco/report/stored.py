@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-import hist
 import pydantic
-import uhi.io.json
 
+from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError, one_line
 from hepreco.report.distribution import Histogram
+from hepreco.report.uhi_format import from_uhi, to_uhi
 from hepreco.settings import Settings, check_format_version, validate
 
 FORMAT_VERSION = 2
@@ -58,22 +58,31 @@ class Step(Settings):
 
 
 class DatasetResult(Settings):
-    """Weighted sums and histograms include `scale`; `counts` and `sum_of_weights` do not."""
+    """What a run found in one dataset.
+
+    Weighted sums and histograms are already multiplied by `scale`; `counts` and `sum_of_weights` are not. If the
+    analysis has a blinded region, data has no counts and no cutflows, from which its yield could be worked out.
+    """
 
     model_config = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
     kind: Kind
     group: str
+    era: str | None = None
     alternative: Alternative | None
     cross_section: float | None
     sum_of_weights: float
     scale: float
     counts: dict[str, int]
     cutflow: dict[str, Step]
+    region_cutflows: dict[str, dict[str, Step]] = pydantic.Field({})
+    """For each region, what is left of the selected events after each of its own cuts."""
     lost: list[Loss]
     yields: Histogram
     histograms: dict[str, Histogram]
     """Each observable, with the axes region, variation and x."""
+    matrices: dict[str, Histogram] = pydantic.Field({})
+    """Each observable with a second axis; and NAME/response, NAME/misses and NAME/fakes for one with a true value."""
     evaluations: dict[str, dict[str, Histogram]]
     """For each system, by its task: the histograms that compare its models with the truth, as model/histogram."""
     scan: dict[str, Histogram]
@@ -83,14 +92,33 @@ class DatasetResult(Settings):
 
 
 class Results(Settings):
+    """The histograms and sums of one run. `hepreco.run` returns them, and stores them as results.json.
+
+    Attributes:
+        datasets: For each dataset, its `yields`, `histograms`, `cutflow` and normalisation.
+        luminosity: In 1/pb, summed over the eras.
+        blinded: The regions whose data is withheld.
+        applied: The cuts and choices behind the numbers, as sentences.
+        notes: What the files lacked, and what was left out.
+        provenance: The settings, files, models and package versions.
+
+    Examples:
+        >>> analysis = hepreco.Analysis(datasets={"tt": {"files": sample}}, models="none")
+        >>> results = hepreco.run(analysis, "out", plots=False)
+        >>> results.datasets["tt"].histograms["met"].axes.name
+        ('region', 'variation', 'x')
+        >>> hepreco.Results.load("out").regions
+        ['selected']
+    """
+
     format_version: int = FORMAT_VERSION
     datasets: dict[str, DatasetResult]
     luminosity: float | None
+    eras: dict[str, float | None] = pydantic.Field({})
     blinded: list[str]
     log_scale: list[str]
     style: Style
     applied: list[str]
-    """The cuts and choices behind the numbers, as sentences."""
     notes: list[str]
     provenance: dict[str, Any]
 
@@ -112,6 +140,7 @@ class Results(Settings):
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
+        """Read the results that a run left in `folder`, whichever release wrote them."""
         path = Path(folder) / FILE_NAME
         try:
             content = loads(path.read_bytes())
@@ -122,8 +151,15 @@ class Results(Settings):
         check_format_version(content, FORMAT_VERSION, path)
         return validate(cls, content, path)
 
-    def save(self, folder: Path) -> None:
-        (folder / FILE_NAME).write_text(dumps(self))
+    def save(self, folder: str | Path) -> None:
+        """Write results.json into `folder`, from which `hepreco.plot` makes the tables and figures."""
+        with replacing(Path(folder) / FILE_NAME) as scratch:
+            scratch.write_text(dumps(self))
+
+    def of_era(self, era: str) -> "Results":
+        """The part that belongs to one of the `eras`, with that era's luminosity."""
+        datasets = {name: dataset for name, dataset in self.datasets.items() if dataset.era == era}
+        return self.model_copy(update={"datasets": datasets, "luminosity": self.eras[era], "eras": {}})
 
     @property
     def regions(self) -> list[str]:
@@ -170,18 +206,11 @@ class Results(Settings):
 
 def dumps(content: Any) -> str:
     """JSON, with histograms in the UHI format."""
-    return json.dumps(
-        content, default=lambda value: dict(value) if isinstance(value, Settings) else uhi.io.json.default(value)
-    )
+    return json.dumps(content, default=lambda value: dict(value) if isinstance(value, Settings) else to_uhi(value))
 
 
 def loads(text: bytes) -> Any:
     def revived(record: dict[str, Any]) -> Any:
-        if not isinstance(record.get("uhi_schema"), int):
-            return record
-        # Only inside a histogram: the hook would also convert a user's dataset or key that is called "values".
-        for part in (record["storage"], *record["axes"]):
-            uhi.io.json.object_hook(part)
-        return hist.Hist(record)
+        return from_uhi(record) if isinstance(record.get("uhi_schema"), int) else record
 
     return json.loads(text, object_hook=revived)

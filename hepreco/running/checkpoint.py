@@ -44,18 +44,19 @@ class Checkpoint:
 
 
 def fingerprint(plan: Plan, models: dict[str, Model], chunk_size: int) -> str:
-    analysis = plan.analysis
-    digest = hashlib.sha256()
+    """Of everything that the sums depend on."""
+    periods = [plan.analysis, *plan.analysis.eras.values()]
     conditions = [
         importlib.metadata.version("hepreco"),
-        analysis.model_dump(),
-        analysis.selection.model_dump(exclude_unset=True),  # what overrides the models' own selections
-        {name: [(file.path, file.identity, file.modified) for file in files] for name, files in plan.files.items()},
+        plan.analysis.model_dump(mode="json"),
+        plan.analysis.has_regions,
+        [selection.model_dump(exclude_unset=True) for selection in plan.selections.values()],
+        [(name, file.path, file.identity, file.modified) for name, file in plan.each_file()],
         {name: model.digest for name, model in models.items()},
         chunk_size,
     ]
-    digest.update(json.dumps(conditions).encode())
-    for path in filter(None, [analysis.golden_json, *(c.file for c in analysis.corrections.values())]):
+    digest = hashlib.sha256(json.dumps(conditions).encode())
+    for path in (path for period in periods for path in period.files):
         with fsspec.open(path) as file:
             digest.update(file.read())
     return digest.hexdigest()

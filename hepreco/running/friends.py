@@ -18,12 +18,21 @@ _INDICES = (*_JET_INDICES, "electron", "muon")
 def entries(events: ak.Array, outputs: dict[str, ak.Array], passed: Array) -> ak.Array:
     """Plain numbers, with NaN for a score that is missing, and -1 for an index, as in NanoAOD."""
     branches = {name: events[name] for name in EVENT_ID if name in events.fields} | {"selected": passed}
-    for name, output in outputs.items():
-        fields = {field: output[field] for field in output.fields}
-        if (jets := fields.pop("jets", None)) is not None:
-            fields |= {field: jets[:, :, slot] for slot, field in enumerate(_JET_INDICES)}
-        branches[name] = ak.zip({field: _plain(values, field in _INDICES) for field, values in fields.items()})
+    branches |= {name: plain_fields(output) for name, output in outputs.items()}
     return ak.Array(ak.to_packed(ak.zip(branches, depth_limit=1)).layout)
+
+
+def plain_fields(output: ak.Array) -> ak.Array:
+    """A model's output with only numbers for fields, as a TTree can hold it."""
+    fields = {}
+    for field in output.fields:
+        if field == "jets":
+            fields |= {name: output[field][:, :, slot] for slot, name in enumerate(_JET_INDICES)}
+        else:
+            fields |= {f"{field}_{part}": output[field][part] for part in output[field].fields} or {
+                field: output[field]
+            }
+    return ak.zip({field: _plain(values, field in _INDICES) for field, values in fields.items()})
 
 
 def _plain(values: ak.Array, is_index: bool) -> ak.Array:
@@ -33,6 +42,10 @@ def _plain(values: ak.Array, is_index: bool) -> ak.Array:
 def save_part(friend: ak.Array, folder: Path, chunk: int) -> None:
     with replacing(folder / f"{chunk}.parquet") as scratch:
         ak.to_parquet(friend, scratch)
+
+
+def has_parts(folder: Path, chunks: Iterable[int]) -> bool:
+    return all((folder / f"{chunk}.parquet").exists() for chunk in chunks)
 
 
 def join_parts(folder: Path, chunks: Iterable[int], path: Path) -> None:

@@ -8,7 +8,7 @@ from hepreco.io.proposal import proposal
 from hepreco.model import Model, shipped_names
 from hepreco.paths import expand
 from hepreco.running.executors import executor_for
-from hepreco.running.filesets import SETTINGS_SUFFIXES, analysis_of
+from hepreco.running.loading import SETTINGS_SUFFIXES, analysis_of
 from hepreco.running.runner import Run
 from hepreco.systems.card import Card
 
@@ -39,11 +39,13 @@ def _model(model: Model) -> Iterator[str]:
 def _inputs(inputs: Sequence[str]) -> Iterator[str]:
     with executor_for(None, None) as executor:
         run = Run(analysis_of(inputs), executor)
-        run.rehearse()
-    plan, selection = run.plan, run.plan.analysis.selection
+        run.dry_run()
+    plan = run.plan
     for name, files in plan.files.items():
         stored = frozenset.intersection(*(file.branches for file in files))
-        yield f"{name}: {plan.kind(name)}, {sum(file.n_events for file in files)} events in {len(files)} file(s)"
+        is_blinded = name in plan.data and plan.analysis.blinded and "cutflow" not in plan.analysis.unblind
+        events = "blinded" if is_blinded else sum(file.n_read for file in files)
+        yield f"{name}: {plan.kind(name)}, {events} events in {len(files)} {files[0].format} file(s)"
         yield f"  collections: {', '.join(sorted(b.removesuffix('_pt') for b in stored if b.endswith('_pt')))}"
         yield f"  b-tags: {', '.join(sorted(branch for branch in stored if branch.startswith('Jet_btag')))}"
         yield f"  top truth: {'yes' if any(file.has_tops for file in files) else 'no'}"
@@ -51,5 +53,5 @@ def _inputs(inputs: Sequence[str]) -> Iterator[str]:
         if all("genEventCount" in file.runs for file in files):
             yield f"  Runs tree: {sum(file.runs['genEventCount'] for file in files):.0f} generated events"
         yield from (f"  unreadable: {loss.path}: {loss.cause}" for loss in plan.lost[name])
-    yield f"A run would use Jet_{selection.btag_field} >= {selection.btag_threshold} and {selection.met}."
+    yield from (f"applied: {sentence}" for sentence in run.applied)
     yield from (f"note: {note}" for note in plan.notes)

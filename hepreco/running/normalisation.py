@@ -1,61 +1,102 @@
-"""From a dataset's raw sums to expected yields."""
+"""From the datasets' raw sums to expected yields."""
 
 from typing import Any
 
 from hepreco.errors import HeprecoError, UnreadableFileError
+from hepreco.report.distribution import sums_of
 from hepreco.report.stored import DatasetResult, Loss, Step
 from hepreco.running.plan import Plan
+from hepreco.running.processor import Sums
+
+_MOST_NOT_FINITE = 0.1  # of a dataset's events
 
 
-def normalised(plan: Plan, name: str, sums: dict[str, Any], notes: list[str]) -> DatasetResult:
-    """Also adds to `notes` what was lost or left out."""
-    analysis = plan.analysis
+def blinded_regions(plan: Plan, sums: dict[str, Sums]) -> list[str]:
+    """Those that the analysis blinds, and those that share events with them and do not say `blind: false`."""
+    return [
+        name
+        for name, region in plan.analysis.regions.items()
+        if region.blind or (region.blind is None and any(own.get("overlaps", {}).get(name) for own in sums.values()))
+    ]
+
+
+def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) -> DatasetResult:
+    """One dataset's result. What was lost or left out is added to `notes`."""
+    analysis, sums = plan.analysis, every[name]
     lost = plan.lost[name] + [Loss(**loss) for loss in sums.get("lost", ())]
-    if lost and not sums.get("counts", {}).get("events"):
+    if lost and not sums.get("entries"):
         raise UnreadableFileError(f"{lost[-1].path}: {lost[-1].cause}; no event of '{name}' can be read")
-    cross_section = analysis.cross_section_of(name)
-    total = _sum_of_weights(plan, name, sums)
-    if cross_section and total <= 0:
-        raise HeprecoError(f"dataset '{name}' cannot be normalised: its generator weights add up to {total:g}")
-    scale = cross_section * (analysis.luminosity or 1) / total if cross_section else 1.0
-
+    if sums["not_finite"] > max(_MOST_NOT_FINITE * sums["entries"], 10):
+        raise HeprecoError(
+            f"dataset '{name}' has NaN or infinite kinematics or weights in {sums['not_finite'] / sums['entries']:.0%} "
+            "of its events, too many to leave out; check its layout, and the branches that its weights read"
+        )
     for loss in lost:
         entries = "" if loss.start is None else f"entries {loss.start} to {loss.stop} of "
         notes.append(f"{name}: LOST {entries}{loss.path}: {loss.cause}.")
-    if count := sums["counts"]["not_finite"]:
+    if count := sums["not_finite"]:
         notes.append(f"{name}: {count} events with NaN or infinite kinematics or weights were left out.")
     for observable, count in sums["values_not_finite"].items():
         if count:
             notes.append(f"{name}: {count} NaN or infinite values of {observable} were left out.")
+
+    scale = _scale(plan, name, every)
+    hidden = blinded_regions(plan, every) if name in plan.data else []
+
+    def scaled(histograms: dict[str, Any], *, by_region: bool = False) -> dict[str, Any]:
+        results = {key: histogram * scale for key, histogram in histograms.items()}
+        for histogram in results.values():
+            for region in hidden if by_region else []:
+                for part in sums_of(histogram):
+                    part[histogram.axes["region"].index(region)] = 0
+        return results
+
+    def steps(cutflow: dict[str, Any]) -> dict[str, Step]:
+        return {
+            cut: Step(events=step["events"], sumw=step["sumw"] * scale, sumw2=step["sumw2"] * scale**2)
+            for cut, step in cutflow.items()
+        }
+
+    alternative = analysis.datasets[name].alternative
     return DatasetResult(
         kind=plan.kind(name),
         group=analysis.group_of(name),
-        alternative=analysis.datasets[name].alternative,
-        cross_section=cross_section,
-        sum_of_weights=total,
+        era=analysis.era_of(name),
+        alternative=alternative
+        and alternative.model_copy(update={"systematic": analysis.systematic_of(name, alternative.systematic)}),
+        cross_section=analysis.cross_section_of(name),
+        sum_of_weights=_sum_of_weights(plan, name, sums),
         scale=scale,
-        counts=sums["counts"],
-        cutflow={
-            cut: Step(events=step["events"], sumw=step["sumw"] * scale, sumw2=step["sumw2"] * scale**2)
-            for cut, step in sums["cutflow"].items()
-        },
+        counts=sums["counts"] | {"not_finite": sums["not_finite"]} if "counts" in sums else {},
+        cutflow=steps(sums.get("cutflow", {})),
+        region_cutflows={region: steps(cutflow) for region, cutflow in sums.get("region_cutflows", {}).items()},
         lost=lost,
-        yields=sums["yields"] * scale,
-        histograms={key: histogram * scale for key, histogram in sums["histograms"].items()},
-        evaluations={
-            task: {key: histogram * scale for key, histogram in sums[f"{kind}_performance"].items()}
-            for task, kind in (("tops", "top"), ("flavour", "tagger"), ("filter", "filter"))
-            if task != "tops" or sums["counts"].get("tops")
-        },
-        scan={key: histogram * scale for key, histogram in sums["scan"].items()},
-        examples={tagger: jets[0] for tagger, jets in sums["example_jets"].items() if jets},
+        yields=scaled({"": sums["yields"]}, by_region=True)[""],
+        histograms=scaled(sums["histograms"], by_region=True),
+        matrices=scaled(sums["matrices"], by_region=True),
+        evaluations={task: scaled(histograms) for task, histograms in sums.get("evaluations", {}).items()},
+        scan=scaled(sums.get("scan", {})),
+        examples={model: found[0] for model, found in sums.get("examples", {}).items() if found},
     )
 
 
-def _sum_of_weights(plan: Plan, name: str, sums: dict[str, Any]) -> float:
+def _scale(plan: Plan, name: str, every: dict[str, Sums]) -> float:
+    analysis = plan.analysis
+    cross_section, nominal = analysis.cross_section_of(name), analysis.nominal_of(name)
+    if not cross_section and nominal == name:
+        return 1.0
+    total = _sum_of_weights(plan, name, every[name])
+    if total <= 0:
+        raise HeprecoError(f"dataset '{name}' cannot be normalised: its generator weights add up to {total:g}")
+    if cross_section:
+        return cross_section * (analysis.of_dataset(name).luminosity or 1) / total
+    return _sum_of_weights(plan, nominal, every[nominal]) / total  # or the samples' sizes would be the systematic
+
+
+def _sum_of_weights(plan: Plan, name: str, sums: Sums) -> float:
     """Always for the events that were read, so that lost ones cost precision but leave the yield right."""
     method = plan.analysis.datasets[name].sum_of_weights
     if isinstance(method, float):
         listed = sum(file.n_events for file in plan.files[name])
-        return method * float(sums["counts"]["events"] / listed if listed else 1)
-    return float(sums["runs_sum_of_weights" if method == "runs" else "sum_of_weights"])
+        return method * float(sums.get("entries", 0) / listed if listed else 1)
+    return float(sums.get("runs_sum_of_weights" if method == "runs" else "sum_of_weights", 0))

@@ -1,101 +1,58 @@
-"""Planning a run: every file is opened, and every choice is made once for all of them."""
+"""Planning a run: every file is opened, and what it is gets settled before any long work."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hepreco.errors import HeprecoError, UnreadableFileError
-from hepreco.io.event_file import Layout
-from hepreco.model import Model
+from hepreco.io import typos
 from hepreco.paths import expand
-from hepreco.physics import choices
 from hepreco.physics.selection import Selection
 from hepreco.progress import progress_bar
 from hepreco.report.stored import Kind, Loss
-from hepreco.running.analysis import Analysis, alias
+from hepreco.running.analysis import Analysis
+from hepreco.running.datasets import Dataset
 from hepreco.running.executors import Executor
-from hepreco.running.filesets import PLAIN_FILES
+from hepreco.running.loading import PLAIN_FILES
 from hepreco.running.open_files import Opener
-from hepreco.running.processor import branches_of
-from hepreco.running.survey import Survey, survey
-from hepreco.systems.flavour.card import FlavourCard
+from hepreco.running.survey import Request, Survey, survey
 
 _MOST_BYTES_HELD = 2**28  # of small files' events, from their survey to their processing
-MEDIUM_EFFICIENCY = 77  # the working point of a tagger that gives a run its b-tags, close to DeepJet's medium one
 
 
 @dataclass(frozen=True)
 class Plan:
     analysis: Analysis
-    """With the b-tag, the MET, and data or simulation settled."""
+    """With each dataset known to be data or simulation."""
     files: dict[str, list[Survey]]
     lost: dict[str, list[Loss]]
     notes: list[str]
+    selections: dict[tuple[str, str], Selection] = field(default_factory=dict)
+    """For each dataset and path, with its year, b-tag and MET settled."""
 
     def kind(self, dataset: str) -> Kind:
         if not self.analysis.datasets[dataset].data:
             return "simulation"
         return "pseudo-data" if any(file.simulated for file in self.files[dataset]) else "data"
 
+    def each_file(self) -> Iterator[tuple[str, Survey]]:
+        return ((name, file) for name, files in self.files.items() for file in files)
 
-def make_plan(
-    analysis: Analysis, models: dict[str, Model], executor: Executor, opener: Opener, branches: set[str]
-) -> Plan:
+    @property
+    def simulation(self) -> list[str]:
+        return [name for name, dataset in self.analysis.datasets.items() if not dataset.data]
+
+    @property
+    def data(self) -> list[str]:
+        return [name for name, dataset in self.analysis.datasets.items() if dataset.data]
+
+
+def make_plan(analysis: Analysis, branches: Callable[[str], set[str]], executor: Executor, opener: Opener) -> Plan:
+    """`branches` gives those that a dataset's run may read."""
+    files, lost = _survey_all(analysis, branches, executor, opener)
+    _check_layouts(analysis, files)
     notes: list[str] = []
-    files, lost = _survey_all(analysis, branches_of(analysis, models) | branches, executor, opener)
     files = {name: list(_without_repeats(surveys, notes)) for name, surveys in files.items()}
-    analysis, files, lost = _settle_kinds(analysis, files, lost)
-    every = [file for surveys in files.values() for file in surveys]
-    selection = _settle_selection(analysis.selection, models, every)
-    return Plan(analysis.model_copy(update={"selection": selection}), files, lost, notes)
-
-
-def _survey_one(
-    opener: Opener, wanted: set[str], skip: bool, item: tuple[str, str, Layout]
-) -> tuple[str, Survey | Loss]:
-    dataset, path, layout = item
-    return dataset, survey(opener, path, layout, wanted, skip)
-
-
-def _survey_all(
-    analysis: Analysis, wanted: set[str], executor: Executor, opener: Opener
-) -> tuple[dict[str, list[Survey]], dict[str, list[Loss]]]:
-    items = [
-        (name, path, analysis.layout_of(name)) for name, d in analysis.datasets.items() for path in expand(d.files)
-    ]
-    files: dict[str, list[Survey]] = {name: [] for name in analysis.datasets}
-    lost: dict[str, list[Loss]] = {name: [] for name in analysis.datasets}
-    held = 0
-    with progress_bar("Checking files", len(items)) as advance:
-        for name, found in executor.map(partial(_survey_one, opener, wanted, analysis.skip_bad_files), items):
-            if isinstance(found, Loss):
-                lost[name].append(found)
-            else:
-                held += 0 if found.events is None else found.events.nbytes
-                files[name].append(found if held <= _MOST_BYTES_HELD else replace(found, events=None))
-            advance(1)
-    for name, surveys in files.items():
-        if not surveys:
-            raise UnreadableFileError(f"{lost[name][0].path}: {lost[name][0].cause}; no file of '{name}' can be read")
-    if not any(file.n_events for surveys in files.values() for file in surveys):
-        raise HeprecoError(f"{items[0][1]}: the tree is empty" + (", as are all the others" if len(items) > 1 else ""))
-    return files, lost
-
-
-def _without_repeats(files: list[Survey], notes: list[str]) -> Iterator[Survey]:
-    seen: dict[str, Survey] = {}
-    for file in files:
-        first = seen.setdefault(file.identity, file)
-        if first is file:
-            yield file
-        else:
-            how = "is listed twice" if first.path == file.path else f"is the same file as {first.path}"
-            notes.append(f"{file.path} {how}, and was read once.")
-
-
-def _settle_kinds(
-    analysis: Analysis, files: dict[str, list[Survey]], lost: dict[str, list[Loss]]
-) -> tuple[Analysis, dict[str, list[Survey]], dict[str, list[Loss]]]:
     datasets = dict(analysis.datasets)
     if list(datasets) == [PLAIN_FILES] and datasets[PLAIN_FILES].model_fields_set == {"files"}:
         kinds = {"simulation": True, "data": False}
@@ -103,53 +60,90 @@ def _settle_kinds(
         files = {name: surveys for name, surveys in split.items() if surveys}
         lost = dict.fromkeys(files, lost[PLAIN_FILES])  # an unreadable file may have been of either kind
         datasets = dict.fromkeys(files, datasets[PLAIN_FILES])
+    datasets = {name: _settled(name, dataset, files[name]) for name, dataset in datasets.items()}
     for name, dataset in datasets.items():
-        examples = {file.simulated: file.path for file in files[name]}
-        if len(examples) > 1:
-            raise HeprecoError(f"dataset '{name}' mixes simulation ({examples[True]}) and data ({examples[False]})")
-        if dataset.sum_of_weights is None and any(file.is_filtered for file in files[name]):
-            # Not a skim: the weights of the events that were kept already stand for those that were not.
-            datasets[name] = dataset = dataset.model_copy(update={"sum_of_weights": "runs"})
-        if dataset.data is None:
-            simulated = True in examples or dataset.cross_section or dataset.alternative
-            datasets[name] = dataset.model_copy(update={"data": not simulated})
-    return analysis.model_copy(update={"datasets": datasets}), files, lost
+        if dataset.alternative and datasets[dataset.alternative.to].data:
+            raise HeprecoError(f"dataset '{name}' is an alternative to '{dataset.alternative.to}', which is data")
+    return Plan(analysis.model_copy(update={"datasets": datasets}), files, lost, notes)
 
 
-def _settle_selection(selection: Selection, models: dict[str, Model], files: list[Survey]) -> Selection:
-    only_filters = models and all(model.card.task == "filter" for model in models.values())
-    if only_filters and not selection.model_fields_set and not any("Jet_pt" in file.branches for file in files):
-        return Selection(btag=choices.NONE, met=choices.NONE, min_jets=0)  # B physics: every event passes
-    for file in files if selection.needs_jets else ():
-        if "Jet_pt" not in file.branches:
-            raise HeprecoError(f"{file.path}: the branch Jet_pt is missing")
-    btag, threshold, met = selection.btag_field, selection.btag_threshold, selection.met
-    if btag and alias(btag) in models and isinstance(card := models[alias(btag)].card, FlavourCard):
-        btag, threshold = (
-            f"{alias(btag)}_db",
-            card.working_points[MEDIUM_EFFICIENCY] if threshold is None else threshold,
+def _survey_all(
+    analysis: Analysis, branches: Callable[[str], set[str]], executor: Executor, opener: Opener
+) -> tuple[dict[str, list[Survey]], dict[str, list[Loss]]]:
+    requests: list[Request] = []
+    for name, dataset in analysis.datasets.items():
+        paths, wanted = expand(dataset.files), frozenset(branches(name))
+        for path in dataset.entries.keys() - set(paths):
+            raise HeprecoError(f"{path}: has entries in dataset '{name}', but is not among its files")
+        requests += [Request(name, path, analysis.layout_of(name), dataset.entries.get(path), wanted) for path in paths]
+    files: dict[str, list[Survey]] = {name: [] for name in analysis.datasets}
+    lost: dict[str, list[Loss]] = {name: [] for name in analysis.datasets}
+    # A function or a skim may read any branch, so it needs the open file.
+    hold = not analysis.skim and not any(analysis.of_dataset(name).has_functions for name in analysis.datasets)
+    held, surveys = 0, executor.map(partial(survey, opener, analysis.skip_bad_files, hold), requests)
+    with progress_bar("Checking files", len(requests)) as advance:
+        for request, found in zip(requests, surveys, strict=True):
+            if isinstance(found, Loss):
+                lost[request.dataset].append(found)
+            else:
+                held += 0 if found.events is None else found.events.nbytes
+                files[request.dataset].append(found if held <= _MOST_BYTES_HELD else replace(found, events=None))
+            advance(1)
+    for name in (name for name, readable in files.items() if not readable):
+        raise UnreadableFileError(f"{lost[name][0].path}: {lost[name][0].cause}; no file of '{name}' can be read")
+    if not any(file.n_events for readable in files.values() for file in readable):
+        others = ", as are all the others" if len(requests) > 1 else ""
+        raise HeprecoError(f"{requests[0].path}: the tree is empty{others}")
+    return files, lost
+
+
+def _check_layouts(analysis: Analysis, files: dict[str, list[Survey]]) -> None:
+    """A mistyped source of truth would turn simulation into data, or its weights into ones."""
+    by_layout: dict[str, dict[str, dict[str, str]]] = {}
+    for name, dataset in analysis.datasets.items():
+        if dataset.data:
+            continue
+        by_layout.setdefault(analysis.layout_of(name).model_dump_json(), {}).update(
+            {f.path: f.unmatched for f in files[name]}
         )
-    elif btag != choices.NONE:
-        fields = [btag] if btag else list(choices.DISCRIMINANTS)
-        btag = _common({field: (f"Jet_{field}",) for field in fields}, files, "b-tag discriminant", "btag")
-        threshold = choices.choose_btag(bool, None, btag, threshold).threshold
-    if met != choices.NONE:
-        options = {
-            name: tuple(f"{n}_pt" for n in choices.met_names(name)) for name in ([met] if met else ["MET", "PuppiMET"])
-        }
-        met = _common(options, files, "MET", "met")
-    return selection.model_copy(update={"btag": btag, "btag_threshold": threshold, "met": met})
+        is_simulation = dataset.data is False or dataset.alternative or (dataset.cross_section or 1) != 1
+        for file in files[name]:
+            if is_simulation and "genWeight" in file.unmatched:
+                raise HeprecoError(f"{file.path}: {typos.missing('genWeight', file.unmatched['genWeight'])}")
+    try:
+        for unmatched in by_layout.values():
+            typos.check_matched_somewhere(unmatched)
+    except HeprecoError as error:
+        raise HeprecoError(f"{error}; for collision data, set 'data: true'") from None
 
 
-def _common(options: dict[str, tuple[str, ...]], files: list[Survey], what: str, key: str) -> str:
-    """The first option for which every file has one of its branches, filled."""
-    left = dict(options)
+def _without_repeats(files: list[Survey], notes: list[str]) -> Iterator[Survey]:
+    seen: dict[object, Survey] = {}
     for file in files:
-        usable = {option: names for option, names in left.items() if set(names) & (file.branches - file.placeholders)}
-        if not usable:
-            names = " or ".join(name for names in left.values() for name in names)
-            state = "holds only placeholders" if file.placeholders & set(names.split()) else "is missing"
-            shared = " in common with the other files" if left != options else ""
-            raise HeprecoError(f"{file.path}: no {what}{shared}: the branch {names} {state}; see selection.{key}")
-        left = usable
-    return next(iter(left))
+        first = seen.setdefault((file.identity, file.ranges), file)
+        if first is file:
+            yield file
+        else:
+            how = "is listed twice" if first.path == file.path else f"is the same file as {first.path}"
+            notes.append(f"{file.path} {how}, and was read once.")
+
+
+def _settled(name: str, dataset: Dataset, files: list[Survey]) -> Dataset:
+    examples = {file.simulated: file.path for file in files}
+    if len(examples) > 1:
+        raise HeprecoError(f"dataset '{name}' mixes simulation ({examples[True]}) and data ({examples[False]})")
+    if dataset.sum_of_weights is None and any(file.is_filtered for file in files):
+        # Not a skim: the weights of the events that were kept already stand for those that were not.
+        dataset = dataset.model_copy(update={"sum_of_weights": "runs"})
+    if dataset.data is not None:
+        return dataset
+    if True in examples or dataset.alternative:
+        return dataset.model_copy(update={"data": False})
+    has_real_runs = all(run > 1 for file in files for run in file.contents.runs or [0])
+    is_dummy = dataset.cross_section == 1 and has_real_runs  # filesets often give data such a cross-section
+    if (dataset.cross_section or dataset.sum_of_weights) and not is_dummy:
+        raise HeprecoError(
+            f"dataset '{name}' has a cross-section or a sum of weights, but its files have neither genWeight nor "
+            "GenPart; give it 'data: true' or 'data: false'"
+        )
+    return dataset.model_copy(update={"data": True, "cross_section": None, "sum_of_weights": None})

@@ -1,190 +1,269 @@
-"""The coffea processor: one dataset's events in, sums and histograms out."""
+"""One dataset's events in, sums and histograms out."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
-from coffea.processor import ProcessorABC
 
-from hepreco.model import Model
-from hepreco.physics import choices, expression, truth
+from hepreco.errors import HeprecoError
+from hepreco.physics import choices, truth, variations
 from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID, event_weights, finite_events
-from hepreco.physics.scope import Scope, branches_in
+from hepreco.physics.formulas import Correction, branches_in, reads
+from hepreco.physics.jet_corrections import JetCalibration
+from hepreco.physics.selection import FINITE, Selection
+from hepreco.physics.table import Table
 from hepreco.physics.variations import Variation
 from hepreco.report.stored import NOMINAL
-from hepreco.running import friends, scan
+from hepreco.running import friends
 from hepreco.running.analysis import Analysis
-from hepreco.running.data_quality import DataQuality
-from hepreco.running.inference import Reconstruction, load_models, overridden, reconstruct
-from hepreco.running.observables import Booking
-from hepreco.running.variations import Vary, scan_points, systematics
-from hepreco.running.weights import Weights, load_correction
-from hepreco.systems.flavour import evaluation as tagger_performance
-from hepreco.systems.mc_filter import evaluation as filter_performance
-from hepreco.systems.mc_filter.card import FilterCard
-from hepreco.systems.tops import evaluation as top_performance
+from hepreco.running.data_quality import DataQuality, era_triggers
+from hepreco.running.observables import Booking, Weighted, observables_of
+from hepreco.running.plan import Plan
+from hepreco.running.variations import DIRECTIONS, changes_the_jets, scan_points, systematics
+from hepreco.running.view import TRUTH, Models, View
+from hepreco.running.weights import Weights
+from hepreco.systems import SYSTEMS
+from hepreco.systems.evaluation import Comparison
 
 _FINITE = "finite kinematics and weights"
+Sums = dict[str, Any]
 
 
-def branches_of(analysis: Analysis, models: dict[str, Model]) -> set[str]:
-    """Every branch that the processor may read, if the file has it."""
-    branches = (
-        analysis.selection.branches() | truth.BRANCHES | analysis.all_triggers | {"genWeight", *analysis.met_filters}
-    )
-    if analysis.golden_json or analysis.jet_variations or analysis.scan or analysis.friend_trees:
+def branches_of(analysis: Analysis, dataset: str, selection: Selection, models: Models) -> set[str]:
+    """Every branch that the dataset's processor may read, if the file has it. Functions read further ones lazily."""
+    own = analysis.of_dataset(dataset)
+    branches = selection.branches() | truth.BRANCHES | era_triggers(analysis, dataset) | {"genWeight", *own.met_filters}
+    if own.golden_json or own.friend_trees or own.skim or any(other.triggers for other in analysis.datasets.values()):
         branches |= set(EVENT_ID)
-    if analysis.stored_taggers:
-        branches |= {f"Jet_{field}" for field in (*analysis.stored_taggers, "hadronFlavour")}
+    if changes_the_jets(own):
+        branches |= variations.BRANCHES
+    if own.jet_corrections:
+        branches |= own.jet_corrections.branches()
     branches = branches.union(*(model.card.branches() for model in models.values()))
-    return branches | branches_in(analysis.formulas(), choices.met_names(analysis.selection.met))
+    branches = branches.union(*(system.evaluation.baseline_branches(dict(own)) for system in SYSTEMS))
+    return branches | branches_in(own.formulas(), choices.met_names(selection.met), own.definitions, selection.sources)
 
 
-class _View(NamedTuple):
-    """A chunk as it is, or under one variation."""
+class _Selected(NamedTuple):
+    """A view, with the cuts applied."""
 
-    found: Reconstruction
-    scope: Scope
-    weights: Array
-    """(events, variations)."""
-    weight: Array
-    """The first of those, with 0 for an event that is not finite."""
+    view: View
     cuts: dict[str, Array]
+    """Those that come before the regions, in order."""
     passed: Array
+    candidates: Array
+    """The events that could enter a region, whatever the models say of them."""
+    regions: Array
+    """Events x regions."""
+    weights: Array
+    """Events x variations, with 0 for an event that is not finite."""
 
 
-class AnalysisProcessor(ProcessorABC):
-    """Outputs add up over chunks. Weights are the generator's times the analysis's, not yet normalised."""
+class DatasetProcessor:
+    """For the files of a dataset that share one selection. Its sums add up over chunks, and are not yet normalised."""
 
     def __init__(
-        self,
-        analysis: Analysis,
-        dataset: str,
-        models: dict[str, Model] | None = None,
-        variations: Mapping[str, Variation] | None = None,
+        self, plan: Plan, dataset: str, selection: Selection, models: Models, own_variations: Mapping[str, Variation]
     ) -> None:
+        analysis = self._analysis = plan.analysis.of_dataset(dataset)
         settings = analysis.datasets[dataset]
-        self._is_data = bool(settings.data)
-        self._selection, self._regions = analysis.selection, analysis.regions
-        self._friends, self._stored_taggers = analysis.friend_trees, analysis.stored_taggers
-        self._quality, self._weights = DataQuality(analysis, dataset), Weights(analysis, dataset)
-        self._models = load_models(analysis) if models is None else models
-        self._fields = expression.fields_in(analysis.formulas())
-        self._corrections = {name: load_correction(correction) for name, correction in analysis.corrections.items()}
+        self._dataset, self._selection, self._models = dataset, selection, models
+        self._is_data, self._uses_signs = bool(settings.data), settings.generator_weights == "sign"
+        self._has_tops = not self._is_data and any(file.has_tops for file in plan.files[dataset])
+        self._quality, self._weights = DataQuality(plan, dataset), Weights(analysis, dataset)
+        self._weight_formulas = [] if self._is_data else [weight.nominal for weight in analysis.weights.values()]
+        self._corrections = {name: Correction.load(c.file, c.name) for name, c in analysis.corrections.items()}
+        self._calibration = analysis.jet_corrections and JetCalibration(
+            analysis.jet_corrections, dataset, is_data=self._is_data
+        )
         is_varied = not self._is_data and not settings.alternative
-        self._systematics = systematics(analysis, variations or {}) if is_varied else {}
-        self._scan = scan_points(analysis, variations or {}) if is_varied else {}
-        # Weights count in the cutflow before the selection does.
-        weighted_by = set().union(*(expression.words(weight.nominal)[0] for weight in analysis.weights.values()))
-        self._every_event = self._friends or not weighted_by.isdisjoint(self._models)
-        self._chi_square = analysis.chi_square
-        self.booking = Booking(analysis, self._models, [NOMINAL, *self._weights.variations, *self._systematics])
+        self._systematics = systematics(analysis, selection, own_variations) if is_varied else {}
+        self._scan = scan_points(analysis, selection, own_variations) if is_varied else {}
+        sources = self._calibration.systematics if self._calibration and is_varied else []
+        self._calibration_systematics = list(itertools.product(sources, DIRECTIONS))
+        self._weight_variations = [self._name(*name.rsplit("_", 1)) for name in self._weights.variations]
+        varied = (self._name(*key) for key in (*self._calibration_systematics, *self._systematics))
+        self.observables = observables_of(analysis, selection, models)
+        self._booking = Booking(
+            self.observables,
+            list(analysis.regions),
+            [NOMINAL, *self._weight_variations, *varied],
+            is_data=self._is_data,
+        )
+        self.branches = branches_of(plan.analysis, dataset, selection, models)
+        if not self._has_tops and not self._reads_the_generator_record():
+            self.branches -= truth.BRANCHES
+        self.reads_lazily = analysis.has_functions
 
-    def process(self, events: ak.Array) -> dict[str, Any]:
-        generator = np.ones(len(events)) if self._is_data else event_weights(events)
-        quality = self._quality.cuts(events)
-        found = self._reconstruct(events, judge_tracks=not self._is_data)
-        jets = found.objects.table("jets")
-        tops = truth.label_tops(events, jets) if not self._is_data and "GenPart" in events.fields else None
-        nominal = self._view(found, generator, True if tops is None else finite_events(tops), quality, varied=True)
+    def _name(self, source: str, direction: str) -> str:
+        return f"{self._analysis.systematic_of(self._dataset, source)}_{direction}"
 
-        def under(vary: Vary) -> _View:
-            return self._view(self._reconstruct(vary(events)), generator, nominal.cuts[_FINITE], quality)
-
-        filled = self.booking.empty()
-        dropped = self._fill(filled, nominal, [NOMINAL, *self._weights.variations])
-        for name, vary in self._systematics.items():
-            self._fill(filled, under(vary), [name])
-
-        counts = {
-            "events": len(events),
-            "selected": nominal.passed.sum(),
-            "not_finite": (~nominal.cuts[_FINITE]).sum(),
-            "jets": jets.n_rows,
-        }
-        kinds = ("top_performance", "tagger_performance", "example_jets", "filter_performance", "scan")
-        output: dict[str, Any] = filled | {kind: {} for kind in kinds}
-        if tops is not None:
-            counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
-            output["top_performance"] = top_performance.measure(
-                found.tops,
-                found.objects,
-                tops.where(nominal.passed[tops.event]),
-                nominal.weight,
-                chi_square=self._chi_square,
-            )
-        if not self._is_data:
-            output |= self._judge_on_all_events(found, nominal.weight)
-            output["scan"] = scan.classifiers_at(NOMINAL, found, nominal.passed, nominal.weight)
-        for point in [NOMINAL, *self._scan] if self._scan else ():
-            view = nominal if point == NOMINAL else under(self._scan[point])
-            output["scan"] |= scan.models_at(point, view.found, tops, view.passed, view.weight)
-        if self._friends:
-            output["friends"] = [friends.entries(events, found.outputs(), nominal.passed)]
-        return output | {
-            "counts": {name: int(count) for name, count in counts.items()},
-            "values_not_finite": dropped,
-            "sum_of_weights": float(generator[np.isfinite(generator)].sum()),
-            "cutflow": _cutflow(nominal.cuts, nominal.weights[:, 0]),
-        }
-
-    def postprocess(self, accumulator: Any) -> Any:
-        return accumulator
-
-    def _judge_on_all_events(self, found: Reconstruction, weights: Array) -> dict[str, Any]:
-        """The event selection's own b-tags would bias a tagger's jets, and a filter has its own skim."""
-        filters: dict[str, Any] = {}
-        for name, model in self._models.items():
-            if isinstance(model.card, FilterCard):
-                own = overridden(model.selection, self._selection)
-                filters |= filter_performance.measure(
-                    name, model.card, found.events, own, found.filtered[name], weights
-                )
-        return tagger_performance.measure(found, self._stored_taggers, weights) | {"filter_performance": filters}
-
-    def _reconstruct(self, events: ak.Array, *, judge_tracks: bool = False) -> Reconstruction:
-        return reconstruct(
-            events, self._selection, self._models, judge_tracks=judge_tracks, every_event=self._every_event
+    def _reads_the_generator_record(self) -> bool:
+        analysis = self._analysis
+        names = (reads(f, analysis.definitions).names for f in analysis.formulas() if isinstance(f, str))
+        return (
+            analysis.has_functions
+            or any(name == TRUTH or "GenPart" in name for each in names for name in each)
+            or any(model.card.branches() & truth.BRANCHES for model in self._models.values())
         )
 
-    def _view(
+    def _may_show(self, output: str) -> bool:
+        return not (self._is_data and self._analysis.blinded) or output in self._analysis.unblind
+
+    def process(self, stored: ak.Array) -> Sums:
+        generator = np.ones(len(stored)) if self._is_data else event_weights(stored)
+        generator = np.sign(generator) if self._uses_signs else generator
+        events, quality, varied = self._calibrated(stored)
+        view = self._view(events, with_truth=not self._is_data)
+        jets = view.chunk.objects.table("jets")
+        tops = truth.label_tops(events, jets) if self._has_tops else None
+        finite = np.isfinite(generator) & (True if tops is None else finite_events(tops))
+        writes_friends = self._analysis.friend_trees and self._may_show("friend_trees")
+        nominal = self._selected(view, generator, finite, quality, varied=True, predict_all=writes_friends)
+
+        def under(vary: Callable[[], ak.Array]) -> _Selected:
+            return self._selected(self._view(vary()), generator, nominal.cuts[_FINITE], quality)
+
+        sums = self._booking.empty()
+        sums["values_not_finite"] = self._fill(sums, nominal, generator, [NOMINAL, *self._weight_variations])
+        for name, vary in varied:
+            self._fill(sums, under(vary), generator, [name])
+        sums |= {"overlaps": self._overlaps(nominal.regions), "not_finite": int((~nominal.cuts[_FINITE]).sum())}
+        sums |= self._counts(nominal, jets, tops, generator) if self._may_show("cutflow") else {}
+        if not self._is_data:
+            sums |= self._compared(nominal, tops)
+            for point, scanned in self._scan.items():
+                sums["scan"] |= self._scanned(point, under(partial(scanned, events)), tops)
+        if writes_friends:
+            outputs = {name: view.output(name) for name in self._models}
+            sums["friends"] = [friends.entries(events, outputs, nominal.passed)]
+        return sums
+
+    def _calibrated(
+        self, stored: ak.Array
+    ) -> tuple[ak.Array, dict[str, Array], Iterator[tuple[str, Callable[[], ak.Array]]]]:
+        """The nominal events, the cuts on their quality, and each variation's name with a way to make its events."""
+        events, quality = stored, self._quality.cuts(stored)
+        varied: dict[tuple[str, str], Callable[[], ak.Array]] = {}
+        if self._calibration:
+            calibrated = self._calibration(stored, self._selection)
+            events = calibrated.nominal()
+            if (is_outside := calibrated.outside_veto_map(events)) is not None:
+                quality["jet veto map"] = is_outside
+            varied = {key: partial(calibrated.varied, *key) for key in self._calibration_systematics}
+        varied |= {key: partial(vary, events) for key, vary in self._systematics.items()}
+        return events, quality, ((self._name(*key), make) for key, make in varied.items())
+
+    def _view(self, events: ak.Array, *, with_truth: bool = False) -> View:
+        shared = self._analysis, self._selection, self._models, self._corrections
+        return View(events, *shared, is_data=self._is_data, with_truth=with_truth)
+
+    def _selected(
         self,
-        found: Reconstruction,
+        view: View,
         generator: Array,
-        finite: Array | bool,
+        finite: Array,
         quality: dict[str, Array],
         *,
         varied: bool = False,
-    ) -> _View:
+        predict_all: bool = False,
+    ) -> _Selected:
         """With `varied`, the weights' variations follow the nominal weight."""
-        scope = Scope(found.events, found.objects, found.outputs(), self._corrections, self._fields)
-        weights = self._weights(scope, generator, varied=varied)
-        (_, finite_kinematics), *selection = found.objects.cuts.items()
-        finite = finite & finite_kinematics & np.isfinite(weights.T).all(axis=0)
-        cuts = {_FINITE: finite, **quality, **dict(selection)}
-        return _View(
-            found, scope, weights, np.where(finite, weights[:, 0], 0), cuts, np.all(list(cuts.values()), axis=0)
+        cuts = {_FINITE: finite & view.chunk.objects.cuts[FINITE], **quality, **view.selection_cuts}
+        passed = np.all(list(cuts.values()), axis=0)
+        # A weight counts in the cutflow before any cut does.
+        predict_all = predict_all or (bool(self._models) and any(map(view.needs_a_model, self._weight_formulas)))
+        candidates = view.apply_regions(passed, predict_all=predict_all)
+        regions = np.stack([np.all([passed, *own.values()], axis=0) for own in view.region_cuts.values()], axis=1)
+        weights = self._weights(view.scope, generator, varied=varied)
+        finite = cuts[_FINITE] = cuts[_FINITE] & np.isfinite(weights.T).all(axis=0)
+        if not finite.all():
+            passed, candidates, regions = passed & finite, candidates & finite, regions & finite[:, None]
+            weights = np.where(finite[:, None], weights, 0)
+        return _Selected(view, cuts, passed, candidates, regions, weights)
+
+    def _fill(self, booked: Sums, selected: _Selected, generator: Array, names: list[str]) -> dict[str, int]:
+        scope, generated = selected.view.scope, None
+        if self._booking.has_responses:
+            generated = np.repeat(generator[:, None], len(names), axis=1)
+            generated = np.nan_to_num(generated, nan=0, posinf=0, neginf=0)
+        return self._booking.fill(
+            booked, Weighted(scope, self._unblinded(selected.regions), names, selected.weights, generated)
         )
 
-    def _fill(self, booked: dict[str, Any], view: _View, variations: list[str]) -> dict[str, int]:
-        """Data never enters a blinded region, so no file can hold it."""
-        inside = [
-            view.passed & view.scope.per_event(region.cut) & (not (region.blind and self._is_data))
-            for region in self._regions.values()
-        ]
-        return self.booking.fill(booked, view.scope, np.stack(inside, axis=1), variations, view.weights)
+    def _unblinded(self, regions: Array) -> Array:
+        """Data of a blinded region enters no region, unless that one says `blind: false`; so no file can hold it."""
+        if not (self._is_data and self._analysis.blinded):
+            return regions
+        settings = [region.blind for region in self._analysis.regions.values()]
+        withheld = regions[:, [blind is True for blind in settings]].any(axis=1)
+        return np.asarray(regions & ~(withheld[:, None] & np.array([blind is not False for blind in settings])))
 
+    def _overlaps(self, regions: Array) -> dict[str, int]:
+        """1 for each region that shares an event with a blinded one. Those of a datacard may share none."""
+        inside = dict(zip(self._analysis.regions, regions.T, strict=True))
+        for a, b in itertools.combinations(self._analysis.datacard, 2):
+            if np.any(inside[a] & inside[b]):
+                raise HeprecoError(f"datacard: the regions '{a}' and '{b}' share events, which a fit would count twice")
+        blinded = np.any([np.zeros(len(regions), bool), *(inside[name] for name in self._analysis.blinded)], axis=0)
+        return {name: int(np.any(blinded & own)) for name, own in inside.items()}
 
-def _cutflow(cuts: dict[str, Array], weights: Array) -> dict[str, dict[str, float]]:
-    weights = np.where(np.isfinite(weights), weights, 0)
-    steps = np.logical_and.accumulate([np.ones(len(weights), bool), *cuts.values()])
-    return {
-        name: {
-            "events": int(left.sum()),
-            "sumw": float(weights[left].sum()),
-            "sumw2": float((weights[left] ** 2).sum()),
+    def _counts(self, nominal: _Selected, jets: Table, tops: Table | None, generator: Array) -> Sums:
+        counts = {"events": len(generator), "selected": nominal.passed.sum(), "jets": jets.n_rows}
+        if tops is not None:
+            counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
+        weight, everything = nominal.weights[:, 0], np.ones(len(generator), bool)
+        return {
+            "counts": {name: int(count) for name, count in counts.items()},
+            "sum_of_weights": float(generator[np.isfinite(generator)].sum()),
+            "cutflow": _cutflow({"all events": everything} | nominal.cuts, weight, everything),
+            "region_cutflows": {
+                name: _cutflow(cuts, weight, nominal.passed)
+                for name, cuts in nominal.view.region_cuts.items()
+                if self._analysis.has_regions
+            },
         }
-        for name, left in zip(["all events", *cuts], steps, strict=True)
-    }
+
+    def _comparison(self, selected: _Selected, tops: Table | None) -> Comparison:
+        return Comparison(selected.view.chunk, selected.candidates, selected.weights[:, 0], tops, dict(self._analysis))
+
+    def _compared(self, nominal: _Selected, tops: Table | None) -> Sums:
+        comparison = self._comparison(nominal, tops)
+        evaluations = {system.task: system.evaluation.baselines(comparison) for system in SYSTEMS}
+        examples = {}
+        for name, model in self._models.items():
+            if any(key.partition("/")[0] == name for key in evaluations[model.card.task]):
+                raise HeprecoError(
+                    f"the model {name} has the name of a method that it is compared with; rename its file"
+                )
+            prediction = nominal.view.prediction(name)
+            evaluations[model.card.task] |= {f"{name}/{k}": h for k, h in model.compare(prediction, comparison).items()}
+            example = model.example(prediction, comparison)
+            examples[name] = [example] if example else []
+        scanned = [name for name, model in self._models.items() if self._scan or model.always_scanned]
+        return {
+            "evaluations": evaluations,
+            "examples": examples,
+            "scan": self._scanned(NOMINAL, nominal, tops, scanned),
+        }
+
+    def _scanned(self, point: str, selected: _Selected, tops: Table | None, names: Iterable[str] | None = None) -> Sums:
+        comparison = self._comparison(selected, tops)
+        return {
+            f"{name}/{point}/{key}": histogram
+            for name in (self._models if names is None else names)
+            for key, histogram in self._models[name].compare_in_scan(selected.view.prediction(name), comparison).items()
+        }
+
+
+def _cutflow(cuts: dict[str, Array], weights: Array, left: Array) -> dict[str, dict[str, float]]:
+    steps = {}
+    for name, passes in cuts.items():
+        left = left & passes
+        kept = weights[left]
+        steps[name] = {"events": len(kept), "sumw": float(kept.sum()), "sumw2": float((kept * kept).sum())}
+    return steps

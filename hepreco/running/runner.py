@@ -1,13 +1,13 @@
 """Running an analysis over its files.
 
-coffea's `Runner` is not used: it skips chunks without a record, caches stale metadata, treats the chunk size as a
-hint, and hides the cause of an error. Its processor interface, accumulation and Dask executor are.
+coffea's `Runner` is not used here: it skips chunks without a record, caches stale metadata, treats the chunk size as
+a hint, and hides the cause of an error. Those who want it have `AnalysisProcessor`.
 """
 
 import importlib.metadata
 import uuid
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
@@ -19,71 +19,82 @@ from coffea.processor import accumulate
 from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.io.event_file import Layout
 from hepreco.model import Model
+from hepreco.parallel import Processes
 from hepreco.paths import slug
-from hepreco.physics.collections import EVENT_ID
+from hepreco.physics.collections import without_collections
+from hepreco.physics.variations import BRANCHES as JET_VARIATION_BRANCHES
 from hepreco.physics.variations import Variation
 from hepreco.progress import progress_bar
 from hepreco.report.stored import Results
-from hepreco.running import friends
-from hepreco.running.analysis import Analysis
+from hepreco.running import friends, remarks
+from hepreco.running.analysis import Analysis, alias
 from hepreco.running.checkpoint import Checkpoint, fingerprint
 from hepreco.running.checks import check
 from hepreco.running.executors import Executor
-from hepreco.running.inference import load_models
-from hepreco.running.normalisation import normalised
+from hepreco.running.normalisation import blinded_regions, normalised
 from hepreco.running.open_files import Opener
-from hepreco.running.plan import Plan, make_plan
-from hepreco.running.processor import AnalysisProcessor, branches_of
+from hepreco.running.plan import make_plan
+from hepreco.running.processor import DatasetProcessor, Sums, branches_of
+from hepreco.running.selections import settle_selections
 from hepreco.running.survey import Survey
+from hepreco.running.variations import changes_the_jets, left_alone, unvaried_message
+from hepreco.systems import BY_TASK
 
-_REHEARSAL = 16  # events
+_DRY_RUN_EVENTS = 16
 
 
 @dataclass(frozen=True)
-class Chunk:
+class Entries:
+    """One piece of work."""
+
     dataset: str
     path: str
     start: int
     stop: int
     runs_sum_of_weights: float
-    """This chunk's share of the file's Runs tree."""
+    """These entries' part of the file's Runs tree."""
     events: ak.Array | None
     """Where they have been read already."""
 
     @classmethod
-    def of(cls, dataset: str, file: Survey, start: int, size: int) -> "Chunk":
-        stop = min(start + size, file.n_events)
-        share = (stop - start) / file.n_events if file.n_events else 1
+    def of(cls, dataset: str, file: Survey, start: int, stop: int) -> "Entries":
+        fraction = (stop - start) / file.n_events if file.n_events else 1
         events = None if file.events is None else file.events[start:stop]
-        return cls(dataset, file.path, start, stop, share * file.runs.get("genEventSumw", 0), events)
+        return cls(dataset, file.path, start, stop, fraction * file.runs.get("genEventSumw", 0), events)
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs beside the input files."""
 
-    processors: dict[str, AnalysisProcessor]
+    processors: dict[tuple[str, str], DatasetProcessor]
+    """For each dataset and path."""
     layouts: dict[str, Layout]
-    branches: set[str]
+    further_branches: set[str]
     skip: bool
     opener: Opener
 
-    def __call__(self, chunk: Chunk) -> dict[str, Any]:
+    def __call__(self, entries: Entries) -> Sums:
         try:
-            with naming(chunk.path):
-                output = self.processors[chunk.dataset].process(self._events(chunk))
+            with naming(f"dataset '{entries.dataset}': {entries.path}"):
+                sums = self.processors[entries.dataset, entries.path].process(self.events(entries))
         except UnreadableFileError as error:
             if not self.skip:
                 raise
-            cause = str(error).removeprefix(f"{chunk.path}: ")
-            return {"lost": [{"path": chunk.path, "cause": cause, "start": chunk.start, "stop": chunk.stop}]}
-        return output | {"runs_sum_of_weights": chunk.runs_sum_of_weights}
+            cause = str(error).partition(f"{entries.path}: ")[2]
+            return {"lost": [{"path": entries.path, "cause": cause, "start": entries.start, "stop": entries.stop}]}
+        return sums | {"entries": entries.stop - entries.start, "runs_sum_of_weights": entries.runs_sum_of_weights}
 
-    def _events(self, chunk: Chunk) -> ak.Array:
-        if chunk.events is not None:
-            return chunk.events
-        events = self.opener(chunk.path, self.layouts[chunk.dataset]).events(self.branches, chunk.start, chunk.stop)
-        if len(events) != chunk.stop - chunk.start:
+    def events(self, entries: Entries) -> ak.Array:
+        if entries.events is not None:
+            return entries.events
+        processor, file = (
+            self.processors[entries.dataset, entries.path],
+            self.opener(entries.path, self.layouts[entries.dataset]),
+        )
+        branches = processor.branches | self.further_branches
+        events = file.events(branches, entries.start, entries.stop, lazy=processor.reads_lazily)
+        if len(events) != entries.stop - entries.start:
             raise UnreadableFileError("has become shorter since the run began")
         return events
 
@@ -99,43 +110,88 @@ class Run:
         branches: Iterable[str] = (),
     ) -> None:
         self._executor, self._variations = executor, dict(variations or {})
-        self.models: dict[str, Model] = load_models(analysis)
-        opener, further = Opener(), {*branches, *(EVENT_ID if variations else ())}
-        self.plan: Plan = make_plan(analysis, self.models, executor, opener, further)
-        check(self.plan)
-        settled = self.plan.analysis
-        self._job = Job(
-            processors={
-                name: AnalysisProcessor(settled, name, self.models, self._variations) for name in settled.datasets
-            },
-            layouts={name: settled.layout_of(name) for name in settled.datasets},
-            branches=branches_of(settled, self.models) | further,
-            skip=settled.skip_bad_files,
-            opener=opener,
-        )
+        self.models = {alias(name): Model.load(name, device=analysis.device) for name in analysis.models}
+        models = {name: BY_TASK[m.card.task].evaluation(name, m.card, m.network) for name, m in self.models.items()}
+        opener, further = Opener(), {*branches, *(JET_VARIATION_BRANCHES if variations else ())}
 
-    def rehearse(self, chunk_size: int = 0) -> None:
+        def wanted(dataset: str) -> set[str]:
+            return branches_of(analysis, dataset, analysis.of_dataset(dataset).selection, models) | further
+
+        plan = make_plan(analysis, wanted, executor, opener)
+        self.plan = plan = replace(plan, selections=settle_selections(plan, models))
+        check(plan)
+        plan.notes.extend(remarks.notes(plan))
+        self.applied = remarks.applied(plan)
+        shared: dict[object, DatasetProcessor] = {}
+        processors = {}
+        for (name, path), selection in plan.selections.items():
+            if (key := (name, selection.year, selection.btag)) not in shared:
+                shared[key] = DatasetProcessor(plan, name, selection, models, self._variations)
+            processors[name, path] = shared[key]
+        layouts = {name: plan.analysis.layout_of(name) for name in plan.files}
+        self.job = Job(processors, layouts, further, analysis.skip_bad_files, opener)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The paths of all events that the run reads."""
+        return [file.path for _, file in self.plan.each_file()]
+
+    def forget_events(self) -> None:
+        """Let go of the small files' events and of the executor, so that the run is cheap to send to workers."""
+        for files in self.plan.files.values():
+            files[:] = [replace(file, events=None) for file in files]
+        self._executor = Processes(1)
+
+    def dry_run(self, chunk_size: int = 0) -> None:
         """Process a few events of each kind of file, which finds missing branches and faulty formulas.
 
         A run that fits in one chunk finds them as soon without.
         """
-        if sum(file.n_events for files in self.plan.files.values() for file in files) <= chunk_size:
+        kinds = {(name, file.branches): file for name, file in self.plan.each_file() if file.n_read}
+        first = [(name, file, file.ranges[0][0]) for (name, *_), file in kinds.items()]
+        few = [
+            Entries.of(name, file, start, min(start + _DRY_RUN_EVENTS, file.n_events)) for name, file, start in first
+        ]
+        if sum(file.n_read for _, file in self.plan.each_file()) > chunk_size:
+            for _ in self._executor.map(self.job, few):
+                pass
+        for entries in few:
+            self._check_that_functions_read_only_what_is_varied(entries)
+
+    def _check_that_functions_read_only_what_is_varied(self, entries: Entries) -> None:
+        """What a function reads cannot be seen in advance, so it is tried without the unvaried collections."""
+        analysis, selection = (
+            self.plan.analysis.of_dataset(entries.dataset),
+            self.plan.selections[entries.dataset, entries.path],
+        )
+        if not analysis.has_functions or entries.dataset in self.plan.data or not changes_the_jets(analysis):
             return
-        kinds = {(name, file.branches): file for name, files in self.plan.files.items() for file in files}
-        chunks = [Chunk.of(name, file, 0, _REHEARSAL) for (name, _), file in kinds.items()]
-        for _ in self._executor.map(self._job, chunks):
-            pass
+        events = self.job.events(entries)
+        unvaried = [name for name in events.fields if left_alone(analysis, selection, [f"{name}_pt"])]
+
+        def works_without(names: list[str]) -> bool:
+            try:
+                self.job(replace(entries, events=without_collections(events, names)))
+            except HeprecoError:
+                return False
+            return True
+
+        if unvaried and not works_without(unvaried) and works_without([]):
+            name = next((name for name in unvaried if not works_without([name])), unvaried[0])
+            raise HeprecoError(f"dataset '{entries.dataset}': a function reads {unvaried_message(name)}")
 
     def process(self, output: Path, staging: Path, chunk_size: int) -> tuple[Results, Checkpoint]:
         """Friend trees go to `staging`. The caller removes the checkpoint once the results are safe."""
-        self.rehearse(chunk_size)
         chunks = self._chunks(chunk_size)
+        self.dry_run(chunk_size)
         # There is no telling whether a user's function still does what it did.
-        conditions = uuid.uuid4().hex if self._variations else fingerprint(self.plan, self.models, chunk_size)
-        checkpoint = Checkpoint(output, conditions)
+        has_code = self._variations or any(processor.reads_lazily for processor in self.job.processors.values())
+        checkpoint = Checkpoint(
+            output, uuid.uuid4().hex if has_code else fingerprint(self.plan, self.models, chunk_size)
+        )
         resumed, sums = checkpoint.load()
         with progress_bar("Events", sum(chunk.stop - chunk.start for chunk in chunks[resumed:])) as advance:
-            for number, result in enumerate(self._executor.map(self._job, chunks[resumed:]), start=resumed):
+            for number, result in enumerate(self._executor.map(self.job, chunks[resumed:]), start=resumed):
                 chunk = chunks[number]
                 for friend in result.pop("friends", ()):
                     friends.save_part(friend, checkpoint.folder, number)
@@ -143,53 +199,69 @@ class Run:
                 checkpoint.save(number + 1, sums)
                 advance(chunk.stop - chunk.start)
 
-        notes = list(self.plan.notes)
-        datasets = {name: normalised(self.plan, name, sums[name], notes) for name in self.plan.files}
-        provenance = self._provenance() | {"chunks": len(chunks), "resumed_chunks": resumed}
+        results = self.results(sums)
+        results.provenance.update(chunks=len(chunks), resumed_chunks=resumed)
         if self.plan.analysis.friend_trees:
-            lost = {loss.path for dataset in datasets.values() for loss in dataset.lost}
-            provenance["friends"] = _write_friends(chunks, lost, checkpoint.folder, staging)
-        analysis, booking = self.plan.analysis, next(iter(self._job.processors.values())).booking
-        results = Results(
-            datasets=datasets,
-            luminosity=analysis.luminosity,
-            blinded=[name for name, region in analysis.regions.items() if region.blind],
-            log_scale=[name for name, observable in booking.observables.items() if observable.log],
-            style=analysis.style,
-            applied=[],
-            notes=notes,
-            provenance=provenance,
-        )
+            results.provenance["friends"] = _write_friends(chunks, checkpoint.folder, staging)
         return results, checkpoint
 
-    def _chunks(self, size: int) -> list[Chunk]:
-        """An empty file gets one too: in a skim, its Runs tree still counts."""
+    def results(self, sums: dict[str, Sums]) -> Results:
+        """From each dataset's sums over all its chunks."""
+        plan, notes = self.plan, list(self.plan.notes)
+        analysis, blinded = plan.analysis, blinded_regions(plan, sums)
+        datasets = {name: normalised(plan, name, sums, notes) for name in plan.files}
+        for region in (region for region in blinded if plan.data and region not in analysis.blinded):
+            notes.append(
+                f"Region {region} shares events with a blinded one, so it is blinded too, but for 'blind: false'."
+            )
+        observables = next(iter(self.job.processors.values())).observables
+        return Results(
+            datasets=datasets,
+            luminosity=analysis.total_luminosity,
+            eras={name: era.luminosity for name, era in analysis.eras.items()},
+            blinded=blinded,
+            log_scale=[name for name, observable in observables.items() if observable.log],
+            style=analysis.style,
+            applied=self.applied,
+            notes=notes,
+            provenance=self._provenance({name for name, dataset in datasets.items() if not dataset.counts}),
+        )
+
+    def _chunks(self, size: int) -> list[Entries]:
+        """A file without entries gets one too: in a skim, its Runs tree still counts."""
         if size < 1:
             raise HeprecoError("the chunk size must be at least 1")
-        files = [(name, file) for name, files in self.plan.files.items() for file in files]
         return [
-            Chunk.of(name, file, start, size) for name, file in files for start in range(0, file.n_events or 1, size)
+            Entries.of(name, file, start, min(start + size, last))
+            for name, file in self.plan.each_file()
+            for first, last in file.ranges or [(0, 0)]
+            for start in range(first, max(last, first + 1), size)
         ]
 
-    def _provenance(self) -> dict[str, Any]:
+    def _provenance(self, blinded: set[str]) -> dict[str, Any]:
         packages = ("hepreco", "coffea", "awkward", "uproot", "onnxruntime")
+        first, *others = (selection.model_dump(mode="json") for selection in self.plan.selections.values())
+        common = {key: value if all(other[key] == value for other in others) else None for key, value in first.items()}
         return {
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {name: importlib.metadata.version(name) for name in packages},
-            "analysis": self.plan.analysis.model_dump(),
+            "analysis": self.plan.analysis.model_dump(mode="json") | {"selection": common},
             "models": {name: {"sha256": m.digest, **m.card.model_dump()} for name, m in self.models.items()},
-            "files": {name: {file.path: file.n_events for file in files} for name, files in self.plan.files.items()},
+            "files": {
+                name: {file.path: None if name in blinded else file.n_events for file in files}
+                for name, files in self.plan.files.items()
+            },
         }
 
 
-def _write_friends(chunks: list[Chunk], lost: set[str], parts: Path, staging: Path) -> dict[str, str]:
+def _write_friends(chunks: list[Entries], parts: Path, staging: Path) -> dict[str, str]:
     """Returns the input file of each friend. A file with lost entries gets none, as it could not be aligned."""
     written: dict[str, str] = {}
-    for (dataset, path), numbers in groupby(range(len(chunks)), lambda n: (chunks[n].dataset, chunks[n].path)):
+    for (dataset, path), group in groupby(range(len(chunks)), lambda n: (chunks[n].dataset, chunks[n].path)):
         name = f"friends/{slug(dataset)}/{slug(Path(path).stem)}.root"
-        if name in written:
-            name = f"{name.removesuffix('.root')}_{slug(path)[-6:]}.root"
-        if path not in lost:
+        if name.casefold() in map(str.casefold, written):
+            name = f"{name.removesuffix('.root')}_{slug(f'{dataset}/{path}')[-6:]}.root"
+        if friends.has_parts(parts, numbers := list(group)):
             friends.join_parts(parts, numbers, staging / name)
             written[name] = path
     return written

@@ -1,11 +1,13 @@
 """What every hepreco model file says about itself."""
 
-from typing import Any
+from typing import Any, Self
 
 import awkward as ak
 from pydantic import model_validator
 
 from hepreco.batching import Network
+from hepreco.errors import HeprecoError
+from hepreco.physics.objects import Objects
 from hepreco.physics.selection import Selection
 from hepreco.settings import Settings
 
@@ -33,6 +35,12 @@ class Card(Settings):
             selection |= {"min_btags": 0, "btag_threshold": None}
         return stored | {"format_version": 2, "selection": selection}
 
+    @model_validator(mode="after")
+    def _holds_no_code(self) -> Self:
+        if not all(isinstance(cut, str) for cut in self.selection.object_cuts):
+            raise ValueError("a model's file cannot store a Python function; write its object cuts as formulas")
+        return self
+
     @property
     def needs(self) -> str:
         """What an input file must hold, in words, for `hepreco inspect`."""
@@ -43,4 +51,11 @@ class Card(Settings):
         return set()
 
     def apply(self, network: Network, events: ak.Array, selection: Selection) -> ak.Array:
+        """The model's answer for each event. Further keyword arguments become options of `Model.__call__`."""
         raise NotImplementedError
+
+    def predict(self, network: Network, objects: Objects) -> ak.Array:
+        """The same from selected objects alone, for a model that needs no more."""
+        raise HeprecoError(
+            f"a model for the task '{self.task}' reads more than selected objects; call it on the events"
+        )

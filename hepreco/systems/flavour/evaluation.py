@@ -1,95 +1,158 @@
-"""Histograms of the taggers' outputs against the truth."""
+"""A flavour tagger in a run: its scores for each jet, and histograms of those against the truth."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import awkward as ak
 import hist
 import numpy as np
 
 from hepreco.physics.arrays import Array
-from hepreco.physics.collections import require
+from hepreco.physics.collections import has_branch, require
+from hepreco.physics.observable import Observable
 from hepreco.physics.table import Table
-from hepreco.report.distribution import Histogram
 from hepreco.report.weighted import codes, histogram
-from hepreco.running.inference import Reconstruction, Tagged
-from hepreco.systems.flavour.card import FLAVOURS, discriminant, flavour_index
+from hepreco.systems.evaluation import Chunk, Comparison, Evaluation, Histograms
+from hepreco.systems.flavour.card import FLAVOURS, FlavourCard, Jets, discriminant, flavour_index
 from hepreco.systems.flavour.rejection import FC_SCAN, VERTEXING
-from hepreco.systems.flavour.tracks import HEAVY_FLAVOUR, ORIGINS
+from hepreco.systems.flavour.tracks import HEAVY_FLAVOUR, ORIGINS, TRUTH
 from hepreco.systems.flavour.vertices import TALLIES, tally_vertices
 
+UNTAGGED = -99.0  # the D_b of a jet outside the tagger's selection
+MEDIUM_EFFICIENCY = 77  # the working point of a tagger that gives a run its b-tags, close to DeepJet's medium one
 _PT = hist.axis.Variable([20, 40, 60, 85, 120, 175, 250, 500, 1000, 1500, 3000], name="pt")
 _ETA = hist.axis.Regular(8, 0, 4, name="abs_eta")
-DISCRIMINANT = hist.axis.Regular(600, -14, 16, name="discriminant")
+_DISCRIMINANT = hist.axis.Regular(600, -14, 16, name="discriminant")
+_JET_FIELDS = ("pt", "eta", "hadronFlavour")
 
 
-def measure(found: Reconstruction, stored: Sequence[str], weights: Array) -> dict[str, Any]:
-    """`stored` are fields of the jets: discriminants from 0 to 1, which are histogrammed as log odds."""
-    histograms: dict[str, Histogram] = {}
-    examples = {}
-    if stored:
-        fields = ("pt", "eta", "hadronFlavour", *stored)
-        require(found.events, "Jet", fields)
-        jets = Table.from_awkward(found.objects.jets, fields)
-        for name in stored:
+@dataclass(frozen=True)
+class Tagged:
+    jets: Jets
+    scores: dict[str, Array]
+    tracks: Table | None
+    """Their predicted origins and vertices, if there is truth to compare those with."""
+
+
+class FlavourEvaluation(Evaluation[FlavourCard, Tagged]):
+    """Taggers are evaluated on all events, as the selection's own b-tags would bias the jets."""
+
+    before_selection = True
+
+    def observables(self, *, alone: bool) -> dict[str, Observable]:
+        return {
+            f"{self.name}_d{q}": Observable.of(f"{self.name}.d{q}", 40, -8, 12, f"$D_{q}$ ({self.name})", log=True)
+            for q in "bc"
+        }
+
+    def predict(self, chunk: Chunk, wanted: Array | None) -> Tagged:
+        # A jet's score does not depend on the other jets, so the analysis's pT and eta cuts can decide which get one.
+        card, selection = self.card, self.card.selection.changed_by(chunk.selection)
+        jets = Jets.of(chunk.events, selection, card.track_cuts, card.track_variables, truth=chunk.with_truth)
+        has_truth = set(TRUTH) <= jets.tracks.columns.keys() & set(card.track_labels)
+        return Tagged(jets, *card.tag(self.network, jets, tracks=has_truth and card.track_outputs))
+
+    def as_awkward(self, prediction: Tagged) -> ak.Array:
+        return FlavourCard.aligned(prediction.jets, prediction.scores, None)
+
+    def jet_fields(self, prediction: Tagged) -> dict[str, Array]:
+        db = np.full(prediction.jets.every.n_rows, UNTAGGED)
+        db[prediction.jets.chosen] = prediction.scores["db"]
+        return {f"{self.name}_db": db}
+
+    def btag(self) -> tuple[str, float]:
+        return f"{self.name}_db", self.card.working_points[MEDIUM_EFFICIENCY]
+
+    def compare(self, prediction: Tagged, comparison: Comparison) -> Histograms:
+        if (jets := _labelled(prediction, comparison)) is None:
+            return {}
+        histograms = _b_tagging(jets, prediction.scores["db"]) | _other_discriminants(prediction.scores, jets)
+        if prediction.tracks is not None:
+            histograms |= _tracks(
+                prediction.jets.tracks, prediction.tracks, jets["pt"], jets["weight"], jets["flavour"] == 0
+            )
+        return histograms
+
+    def compare_in_scan(self, prediction: Tagged, comparison: Comparison) -> Histograms:
+        if (jets := _labelled(prediction, comparison)) is None:
+            return {}
+        flavour = codes("flavour", FLAVOURS), jets["flavour"]
+        return {"db": histogram(jets["weight"], flavour, (_DISCRIMINANT, prediction.scores["db"]))}
+
+    def example(self, prediction: Tagged, comparison: Comparison) -> dict[str, Any] | None:
+        """The first b jet with enough tracks to show. Only truth decides, so it is no better than any other."""
+        if prediction.tracks is None or (jets := _labelled(prediction, comparison)) is None:
+            return None
+        true = prediction.jets.tracks
+        heavy = true.sum(np.isin(true["origin"], HEAVY_FLAVOUR))
+        fit = np.flatnonzero((jets["flavour"] == 0) & (heavy >= 5) & (true.counts >= 9) & (true.counts <= 14))
+        if not len(fit):
+            return None
+        return {"pt": float(jets["pt"][fit[0]]), "pb": float(prediction.scores["pb"][fit[0]])} | {
+            side: {label: tracks[label][true.event == fit[0]].tolist() for label in ("origin", "vertex")}
+            for side, tracks in (("true", true), ("predicted", prediction.tracks))
+        }
+
+    @classmethod
+    def baselines(cls, comparison: Comparison) -> Histograms:
+        """The discriminants that the files store. They run from 0 to 1, and are histogrammed as log odds."""
+        histograms: Histograms = {}
+        for name in comparison.options["stored_taggers"]:
+            require(comparison.chunk.events, "Jet", (*_JET_FIELDS, name))
+            jets = _with_labels(Table.from_awkward(comparison.chunk.objects.jets, (*_JET_FIELDS, name)), comparison)
             score = np.clip(np.nan_to_num(jets[name].astype(float)), 1e-6, 1 - 1e-6)
-            histograms |= _b_tagging(name, jets, np.log(score / (1 - score)), weights[jets.event])
-    for name, tagged in found.tagged.items() if "hadronFlavour" in found.objects.jets.fields else ():
-        jets = Table.from_awkward(found.events["Jet"], ("pt", "eta", "hadronFlavour")).where(tagged.jets.chosen)
-        weight, flavour = weights[jets.event], flavour_index(jets["hadronFlavour"])
-        histograms |= _b_tagging(name, jets, tagged.scores["db"], weight) | _other_discriminants(
-            name, tagged.scores, flavour, weight
-        )
-        if tagged.tracks is not None:
-            histograms |= _tracks(name, tagged.jets.tracks, tagged.tracks, jets["pt"], weight, flavour == 0)
-            examples[name] = _example(tagged, tagged.tracks, jets["pt"], flavour == 0)
-    return {"tagger_performance": histograms, "example_jets": examples}
+            histograms |= {f"{name}/{key}": h for key, h in _b_tagging(jets, np.log(score / (1 - score))).items()}
+        return histograms
+
+    @classmethod
+    def baseline_branches(cls, options: Mapping[str, Any]) -> set[str]:
+        return {f"Jet_{field}" for name in options["stored_taggers"] for field in (name, *_JET_FIELDS)}
 
 
-def _b_tagging(name: str, jets: Table, score: Array, weight: Array) -> dict[str, Histogram]:
-    flavour = codes("flavour", FLAVOURS), flavour_index(jets["hadronFlavour"])
+def _labelled(tagged: Tagged, comparison: Comparison) -> Table | None:
+    """The jets that were tagged, unless the file lacks their true flavours."""
+    events = comparison.chunk.events
+    if not has_branch(events, "Jet_hadronFlavour"):
+        return None
+    return _with_labels(Table.from_awkward(events["Jet"], _JET_FIELDS).where(tagged.jets.chosen), comparison)
+
+
+def _with_labels(jets: Table, comparison: Comparison) -> Table:
+    return jets.with_columns(flavour=flavour_index(jets["hadronFlavour"]), weight=comparison.weight[jets.event])
+
+
+def _b_tagging(jets: Table, score: Array) -> Histograms:
+    flavour = codes("flavour", FLAVOURS), jets["flavour"]
     return {
-        f"{name}/db_by_pt": histogram(weight, flavour, (_PT, jets["pt"]), (DISCRIMINANT, score)),
-        f"{name}/db_by_eta": histogram(weight, flavour, (_ETA, np.abs(jets["eta"])), (DISCRIMINANT, score)),
+        "db_by_pt": histogram(jets["weight"], flavour, (_PT, jets["pt"]), (_DISCRIMINANT, score)),
+        "db_by_eta": histogram(jets["weight"], flavour, (_ETA, np.abs(jets["eta"])), (_DISCRIMINANT, score)),
     }
 
 
-def _other_discriminants(name: str, scores: dict[str, Array], flavour: Array, weight: Array) -> dict[str, Histogram]:
-    n = len(FC_SCAN)
+def _other_discriminants(scores: dict[str, Array], jets: Table) -> Histograms:
+    n, flavour, weight = len(FC_SCAN), jets["flavour"], jets["weight"]
     scanned = np.concatenate([discriminant(scores["pb"], scores["pc"], scores["pu"], fc) for fc in FC_SCAN])
     fc = codes("fc", [str(fc) for fc in FC_SCAN]), np.repeat(np.arange(n), len(flavour))
     return {
-        f"{name}/dc": histogram(weight, (codes("flavour", FLAVOURS), flavour), (DISCRIMINANT, scores["dc"])),
-        f"{name}/db_by_fc": histogram(
-            np.tile(weight, n), (codes("flavour", FLAVOURS), np.tile(flavour, n)), fc, (DISCRIMINANT, scanned)
+        "dc": histogram(weight, (codes("flavour", FLAVOURS), flavour), (_DISCRIMINANT, scores["dc"])),
+        "db_by_fc": histogram(
+            np.tile(weight, n), (codes("flavour", FLAVOURS), np.tile(flavour, n)), fc, (_DISCRIMINANT, scanned)
         ),
     }
 
 
-def _tracks(name: str, true: Table, predicted: Table, pt: Array, weight: Array, is_b: Array) -> dict[str, Histogram]:
+def _tracks(true: Table, predicted: Table, pt: Array, weight: Array, is_b: Array) -> Histograms:
     origins = (
         (codes("true", ORIGINS), true["origin"].astype(int)),
         (codes("predicted", ORIGINS), predicted["origin"].astype(int)),
     )
-    histograms = {f"{name}/origin": histogram(weight[true.event], *origins)}
+    histograms = {"origin": histogram(weight[true.event], *origins)}
     for mode in VERTEXING:
         tallies = tally_vertices(true, predicted, inclusive=mode == "inclusive").astype(int) * is_b[:, None]
         jet, tally = (np.repeat(index.ravel(), tallies.ravel()) for index in np.indices(tallies.shape))
-        histograms[f"{name}/{mode}_vertices"] = histogram(weight[jet], (codes("tally", TALLIES), tally), (_PT, pt[jet]))
+        histograms[f"{mode}_vertices"] = histogram(weight[jet], (codes("tally", TALLIES), tally), (_PT, pt[jet]))
     return histograms
 
 
-def _example(tagged: Tagged, predicted: Table, pt: Array, is_b: Array) -> list[dict[str, Any]]:
-    """The first b jet with enough tracks to show. Only truth decides, so it is no better than any other."""
-    true = tagged.jets.tracks
-    fit = is_b & (true.sum(np.isin(true["origin"], HEAVY_FLAVOUR)) >= 5) & (true.counts >= 9) & (true.counts <= 14)
-    return [
-        {
-            "pt": float(pt[jet]),
-            "pb": float(tagged.scores["pb"][jet]),
-            **{
-                side: {label: tracks[label][true.event == jet].tolist() for label in ("origin", "vertex")}
-                for side, tracks in (("true", true), ("predicted", predicted))
-            },
-        }
-        for jet in np.flatnonzero(fit)[:1]
-    ]
+EVALUATION = FlavourEvaluation

@@ -5,23 +5,39 @@ import hist
 import numpy as np
 from scipy.special import logit
 
-from hepreco.physics import expression
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.collections import branch
-from hepreco.physics.scope import COLLECTIONS
+from hepreco.physics.formulas import COLLECTIONS, reads
+from hepreco.physics.observable import Observable
 from hepreco.physics.selection import Selection
-from hepreco.report.distribution import Histogram
 from hepreco.report.weighted import codes, histogram
+from hepreco.systems.evaluation import Comparison, Evaluation, Histograms
 from hepreco.systems.mc_filter.card import SELECTED, FilterCard, scope_for, values_of
 from hepreco.systems.mc_filter.filtering import FINE_BINS, METHODS, SCORE_AXIS, TALLIES
 
 
-def measure(
-    name: str, card: FilterCard, events: ak.Array, selection: Selection, output: ak.Array, weight: Array
-) -> dict[str, Histogram]:
-    """Nothing if the file lacks what the label is made of, or has been filtered already."""
-    if "filterWeight" in events.fields or any(branch(events, word) is None for word in _branches_of(card.label)):
-        return {}
+class FilterEvaluation(Evaluation[FilterCard, ak.Array]):
+    needs_objects = False
+
+    def observables(self, *, alone: bool) -> dict[str, Observable]:
+        return {
+            f"{self.name}_{field}": Observable.of(f"{self.name}.{field}", 25, 0, 1, f"{label} ({self.name})", log=True)
+            for field, label in (("score", "Score"), ("keep", "Keep probability"))
+        }
+
+    def compare(self, prediction: ak.Array, comparison: Comparison) -> Histograms:
+        """On all events, as a filter has its own skim. Nothing for a file without the label, or a filtered one."""
+        events = comparison.chunk.events
+        label_branches = reads(self.card.label).names - {*COLLECTIONS, "met", SELECTED}
+        if "filterWeight" in events.fields or any(branch(events, name) is None for name in label_branches):
+            return {}
+        selection = comparison.chunk.selection.for_model(self.card.selection)
+        return _histograms(self.card, events, selection, prediction, comparison.weight)
+
+
+def _histograms(
+    card: FilterCard, events: ak.Array, selection: Selection, output: ak.Array, weight: Array
+) -> Histograms:
     scope = scope_for(events, selection, card.formulas)
     passes = scope.per_event(card.label)
     score, keep, sampled = (flat(output[field]) for field in ("score", "keep", "weight"))
@@ -54,8 +70,7 @@ def measure(
         x = hist.axis.Regular(FINE_BINS, *variable.range, name="x", label=label), np.tile(values, len(METHODS))
         histograms[f"variable/{label}"] = histogram((factors * weight[passes]).ravel(), methods, x)
         histograms[f"noise/{label}"] = histogram((noise * weight[passes]).ravel(), methods, x)
-    return {f"{name}/{key}": found for key, found in histograms.items()}
+    return histograms
 
 
-def _branches_of(formula: str) -> set[str]:
-    return expression.words(formula)[0] - {*COLLECTIONS, *expression.FUNCTIONS, "met", SELECTED}
+EVALUATION = FilterEvaluation

@@ -1,17 +1,23 @@
-"""Histograms of predicted against true tops."""
+"""A top model in a run: its observables, and histograms of its tops against the true ones."""
 
 from functools import partial
 
+import awkward as ak
 import hist
 import numpy as np
 
+from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array
+from hepreco.physics.choices import NONE
 from hepreco.physics.kinematics import summed, wrap
-from hepreco.physics.selection import Objects
+from hepreco.physics.observable import PT, Observable
+from hepreco.physics.selection import Selection
 from hepreco.physics.table import Table
 from hepreco.physics.truth import pair_tops
 from hepreco.report.distribution import Histogram
 from hepreco.report.weighted import codes, histogram
+from hepreco.systems.evaluation import Chunk, Comparison, Evaluation, Histograms
+from hepreco.systems.tops.card import TopCard, as_awkward
 from hepreco.systems.tops.chi_square import best_triplets
 from hepreco.systems.tops.resolution import BINNINGS, CHI_SQUARE, QUANTITIES, TOP_KINDS, TRIPLETS
 
@@ -30,27 +36,81 @@ RESIDUAL = hist.axis.Variable(0.01 * np.sinh(np.linspace(-7, 7, 701)), name="res
 _NO_YES = ("no", "yes")
 
 
-def measure(
-    predictions: dict[str, Table], objects: Objects, true: Table, weights: Array, *, chi_square: bool
-) -> dict[str, Histogram]:
-    jets = objects.table("jets")
-    true = true.with_columns(kind=np.where(true["reconstructable"], 0, np.where(true["hadronic"], 1, 2)))
-    # The sum of each reconstructable top's own three jets: the best that picking jets can do.
-    rows = np.flatnonzero(true["reconstructable"])
-    histograms = _resolutions(TRIPLETS, summed(jets, true["jets"][rows]), true, rows, weights)
-    if chi_square:
-        n_leptons = objects.table("electrons").counts + objects.table("muons").counts
-        found = best_triplets(jets, objects.btagged, np.where(n_leptons == 0, 2, 1))
-        found = found.with_columns(**summed(jets, found["jets"]), jets=jets["index"][found["jets"]])
-        predictions = predictions | {CHI_SQUARE: found}
-    for name, tops in predictions.items():
-        own_rows, rows = pair_tops(tops, true)
-        paired = {field: column[own_rows] for field, column in tops.columns.items()}
-        histograms |= _resolutions(name, paired, true, rows, weights) | _pairs(name, tops, true, weights)
-        if "jets" in paired:
-            histograms[f"{name}/triplet"] = _triplets(tops, true, jets["index"], weights)
-        if "pt_error" in paired:
-            histograms |= _calibration(name, paired, true, rows, weights)
+class TopEvaluation(Evaluation[TopCard, Table]):
+    def check(self, selection: Selection) -> None:
+        for key, needed in (("btag", "b-tags"), ("met", "the missing momentum")):
+            if getattr(selection, key) == NONE:
+                raise HeprecoError(f"needs {needed}, but selection.{key} is none; set 'models: none' to do without")
+
+    def observables(self, *, alone: bool) -> dict[str, Observable]:
+        name, top = self.name, "Predicted top" if alone else f"Predicted top ({self.name})"
+        return {
+            f"{name}_pt": Observable.of(f"{name}.pt", 24, 0, 600, f"{top} {PT} [GeV]"),
+            f"{name}_rapidity": Observable.of(f"{name}.rapidity", 24, -3, 3, f"{top} rapidity"),
+            f"{name}_phi": Observable.of(f"{name}.phi", 16, -np.pi, np.pi, rf"{top} $\phi$ [rad]"),
+            f"{name}_system_pt": Observable.of(f"sum({name}).pt", 25, 0, 500, f"{top} system {PT} [GeV]"),
+            f"{name}_system_mass": Observable.of(f"sum({name}).mass", 24, 300, 1500, f"{top} system mass [GeV]"),
+        }
+
+    def predict(self, chunk: Chunk, wanted: Array | None) -> Table:
+        selection = chunk.selection.for_model(self.card.selection)
+        return self.card.predict_table(self.network, chunk.events, chunk.objects_of(selection), selection, wanted)
+
+    def as_awkward(self, prediction: Table) -> ak.Array:
+        return as_awkward(prediction)
+
+    def compare(self, prediction: Table, comparison: Comparison) -> Histograms:
+        if (true := _true_tops(comparison, prediction.counts)) is None:
+            return {}
+        return _histograms(prediction, true, comparison)
+
+    def compare_in_scan(self, prediction: Table, comparison: Comparison) -> Histograms:
+        if (true := _true_tops(comparison, prediction.counts)) is None:
+            return {}
+        own_rows, rows = pair_tops(prediction, true)
+        weight, histograms = comparison.weight[true.event[rows]], {}
+        for quantity in QUANTITIES[:3]:
+            residual, log_error = errors(quantity, prediction[quantity][own_rows], true[quantity][rows])
+            histograms[quantity] = histogram(weight, (LOG_ERROR, log_error))
+            if quantity == "pt":
+                histograms["residual"] = histogram(weight, (RESIDUAL, residual))
+        return histograms
+
+    @classmethod
+    def baselines(cls, comparison: Comparison) -> Histograms:
+        if (true := _true_tops(comparison)) is None:
+            return {}
+        objects = comparison.chunk.objects
+        jets, rows = objects.table("jets"), np.flatnonzero(true["reconstructable"])
+        # The sum of each reconstructable top's own three jets: the best that picking jets can do.
+        methods = {TRIPLETS: _resolutions(summed(jets, true["jets"][rows]), true, rows, comparison.weight)}
+        if comparison.options["chi_square"]:
+            if comparison.chunk.selection.btag == NONE:
+                raise HeprecoError("chi_square needs b-tags, but selection.btag is none")
+            n_leptons = objects.table("electrons").counts + objects.table("muons").counts
+            found = best_triplets(jets, objects.btagged, np.where(n_leptons == 0, 2, 1))
+            found = found.with_columns(**summed(jets, found["jets"]), jets=jets["index"][found["jets"]])
+            methods[CHI_SQUARE] = _histograms(found, true.where((true.counts == 2)[true.event]), comparison)
+        return {f"{method}/{key}": h for method, histograms in methods.items() for key, h in histograms.items()}
+
+
+def _true_tops(comparison: Comparison, n_predicted: Array | None = None) -> Table | None:
+    """Those of the evaluated events. Where a model gives another number of tops, only its best would be paired."""
+    if (true := comparison.true_tops) is None:
+        return None
+    evaluated = comparison.evaluated if n_predicted is None else comparison.evaluated & (true.counts == n_predicted)
+    true = true.where(evaluated[true.event])
+    return true.with_columns(kind=np.where(true["reconstructable"], 0, np.where(true["hadronic"], 1, 2)))
+
+
+def _histograms(tops: Table, true: Table, comparison: Comparison) -> Histograms:
+    own_rows, rows = pair_tops(tops, true)
+    paired, weights = {field: column[own_rows] for field, column in tops.columns.items()}, comparison.weight
+    histograms = _resolutions(paired, true, rows, weights) | _pairs(tops, true, weights)
+    if "jets" in paired:
+        histograms["triplet"] = _triplets(tops, true, comparison.chunk.objects.table("jets")["index"], weights)
+    if "pt_error" in paired:
+        histograms |= _calibration(paired, true, rows, weights)
     return histograms
 
 
@@ -61,25 +121,23 @@ def errors(quantity: str, estimate: Array, truth: Array) -> tuple[Array, Array]:
     return relative if quantity in ("pt", "mass") else difference, np.log10(np.maximum(np.abs(relative), 1e-9))
 
 
-def _resolutions(
-    name: str, predicted: dict[str, Array], true: Table, rows: Array, weights: Array
-) -> dict[str, Histogram]:
+def _resolutions(predicted: dict[str, Array], true: Table, rows: Array, weights: Array) -> Histograms:
     filled = partial(histogram, weights[true.event[rows]], (codes("kind", TOP_KINDS), true["kind"][rows]))
     true_pt = hist.axis.Variable(_PT_EDGES, name="true_pt"), true["pt"][rows]
-    histograms: dict[str, Histogram] = {}
+    histograms: Histograms = {}
     for quantity in QUANTITIES:
         estimate, truth = predicted[quantity], true[quantity][rows].astype(float)
         residual, log_error = errors(quantity, estimate, truth)
         histograms |= {
-            f"{name}/{quantity}/error": filled((LOG_ERROR, log_error)),
-            f"{name}/{quantity}/residual": filled((RESIDUAL, residual)),
+            f"{quantity}/error": filled((LOG_ERROR, log_error)),
+            f"{quantity}/residual": filled((RESIDUAL, residual)),
         }
         if quantity != "mass":
             coarse = hist.axis.Regular(80, -3, 1, name="log10_error"), log_error
-            histograms[f"{name}/{quantity}/error_by_pt"] = filled(true_pt, coarse)
-            histograms[f"{name}/{quantity}/response"] = filled(*_response(quantity, estimate, truth))
+            histograms[f"{quantity}/error_by_pt"] = filled(true_pt, coarse)
+            histograms[f"{quantity}/response"] = filled(*_response(quantity, estimate, truth))
         if quantity == "pt":
-            histograms[f"{name}/pt/residual_by_pt"] = filled(
+            histograms["pt/residual_by_pt"] = filled(
                 true_pt, (hist.axis.Regular(150, -1, 2, name="residual"), residual)
             )
     return histograms
@@ -89,14 +147,14 @@ def _response(quantity: str, estimate: Array, truth: Array) -> list[tuple[hist.a
     return [(hist.axis.Regular(*_RANGES[quantity], name=n), v) for n, v in (("true", truth), ("predicted", estimate))]
 
 
-def _pairs(name: str, tops: Table, true: Table, weights: Array) -> dict[str, Histogram]:
+def _pairs(tops: Table, true: Table, weights: Array) -> Histograms:
     """A pair is of the kind of its worse top."""
     events = np.flatnonzero((tops.counts == 2) & (true.counts == 2))
     own_rows, rows = (side.offsets[events, None] + np.arange(2) for side in (tops, true))
     estimate, truth = summed(tops, own_rows), summed(true, rows)
     kind = codes("kind", TOP_KINDS), np.maximum(*true["kind"][rows.T])
     return {
-        f"{name}/pair_{q}/response": histogram(weights[events], kind, *_response(f"pair_{q}", estimate[q], truth[q]))
+        f"pair_{q}/response": histogram(weights[events], kind, *_response(f"pair_{q}", estimate[q], truth[q]))
         for q in ("mass", "pt")
     }
 
@@ -112,12 +170,10 @@ def _triplets(tops: Table, true: Table, index: Array, weights: Array) -> Histogr
     return histogram(weights[wanted.event], *((codes(k, _NO_YES), v.astype(int)) for k, v in columns.items()))
 
 
-def _calibration(
-    name: str, predicted: dict[str, Array], true: Table, rows: Array, weights: Array
-) -> dict[str, Histogram]:
+def _calibration(predicted: dict[str, Array], true: Table, rows: Array, weights: Array) -> Histograms:
     filled = partial(histogram, weights[true.event[rows]])
     histograms = {
-        f"{name}/p_{label}": filled(
+        f"p_{label}": filled(
             (codes(label, _NO_YES), true[label][rows].astype(int)),
             (hist.axis.Regular(10, 0, 1 + 1e-9, name="probability"), predicted[f"p_{label}"]),
         )
@@ -127,7 +183,10 @@ def _calibration(
         miss = predicted[quantity] - true[quantity][rows]
         covered = np.abs(wrap(miss) if quantity == "phi" else miss) <= predicted[f"{quantity}_error"]
         for binning, pt in zip(BINNINGS, (predicted["pt"], true["pt"][rows]), strict=True):
-            histograms[f"{name}/{quantity}/covered_by_{binning}_pt"] = filled(
+            histograms[f"{quantity}/covered_by_{binning}_pt"] = filled(
                 (codes("covered", _NO_YES), covered.astype(int)), (hist.axis.Variable(_PT_EDGES, name="pt"), pt)
             )
     return histograms
+
+
+EVALUATION = TopEvaluation
