@@ -11,7 +11,7 @@ from hepreco.errors import HeprecoError
 from hepreco.io import typos
 from hepreco.io.event_file import EventFile
 from hepreco.paths import expand
-from hepreco.physics import keyed_random
+from hepreco.physics import keyed_random, variations
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.collections import EVENT_ID
 from hepreco.progress import progress_bar
@@ -39,6 +39,8 @@ class TrainingFiles:
         self._paths, self._own, self._further = recipe.files(own), set(own), set(recipe.files([]))
         self._layout = recipe.settings.layout
         self._branches = {*recipe.settings.selection.branches(), *recipe.branches, *branches, *EVENT_ID}
+        if recipe.settings.augmentation.moves_jets:
+            self._branches |= variations.BRANCHES
         self.sources: dict[str, dict[str, Any]] = {}
         """What the model's provenance says about each file that has been read."""
         self.copies: dict[str, str] = {}

@@ -34,7 +34,7 @@ class Replicas:
     ) -> None:
         self.files = TrainingFiles(inputs, recipe, branches)
         self.recipe, self.variations = recipe, variations or {}
-        self.differ = bool(variations) or any(dict(recipe.settings.augmentation).values())
+        self.differ = bool(variations) or recipe.settings.augmentation.moves_jets
         """Whether one replica differs from the next."""
         self.useful_files: set[str] = set()
         """Those that have given an example."""
@@ -87,7 +87,7 @@ class Replicas:
 
     def _varied(self, events: ak.Array, rng: np.random.Generator) -> ak.Array:
         sizes = self._settings.augmentation
-        if sizes.jet_scale or sizes.jet_resolution:
+        if sizes.moves_jets:
             shift = np.maximum(sizes.jet_scale * rng.normal(size=len(events)), -0.9)
             smear = JetVariation(resolution=sizes.jet_resolution, seed=int(rng.integers(2**62)))
             events = with_collections(smear(events, self._settings.selection, shift), **{JET_SCALE: ak.Array(shift)})

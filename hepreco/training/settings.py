@@ -28,6 +28,10 @@ class Augmentation(Settings):
     jet_resolution: NonNegativeFloat = 0
     """One for each jet."""
 
+    @property
+    def moves_jets(self) -> bool:
+        return bool(self.jet_scale or self.jet_resolution)
+
 
 class Training(Settings):
     task: str

@@ -8,11 +8,10 @@ import numpy as np
 
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
-from hepreco.physics import choices, expression
+from hepreco.physics import choices
 from hepreco.physics.arrays import Array, flat, offsets_of
 from hepreco.physics.collections import masked
-from hepreco.physics.expression import Formula
-from hepreco.physics.scope import Scope, branches_in
+from hepreco.physics.formulas import Formula, Scope, branches_in
 from hepreco.physics.selection import Objects, Selection
 from hepreco.physics.table import Table
 from hepreco.systems.card import Card
@@ -69,7 +68,7 @@ def features(events: ak.Array, objects: Objects, variables: Sequence[str]) -> Ta
     """One row in the column `objects` for each event that has all its variables, and finite ones."""
     with np.errstate(invalid="ignore", over="ignore"):
         if variables:
-            scope = Scope(events, objects, {}, {}, expression.fields_in(variables))
+            scope = Scope(events, objects, {}, {})
             complete, columns = np.arange(len(events)), [scope.number(formula) for formula in variables]
         else:
             complete, columns = _dilepton(objects)

@@ -14,10 +14,9 @@ from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
 from hepreco.paths import expand
-from hepreco.physics import choices, expression
+from hepreco.physics import choices
 from hepreco.physics.arrays import Array, flat
-from hepreco.physics.expression import Formula
-from hepreco.physics.scope import Scope, branches_in
+from hepreco.physics.formulas import Formula, Scope, branches_in, reads
 from hepreco.settings import Location, OneOrMore
 from hepreco.systems.classifier import network as classifiers
 from hepreco.systems.classifier.card import DILEPTON, ClassifierCard, features, with_jet_scale
@@ -79,14 +78,15 @@ class ClassifierRecipe(Recipe):
         inputs = features(events, objects, settings.variables)
         if settings.takes_jet_scale:
             inputs = with_jet_scale(inputs, flat(events[JET_SCALE]) if JET_SCALE in events.fields else 0)
-        kept = np.flatnonzero(flat(objects.passed) & (inputs.counts > 0))
-        weight = Scope(events, objects, {}, {}, expression.fields_in([settings.weight])).factor(settings.weight)[kept]
+        usable = flat(objects.passed) & (inputs.counts > 0)
+        kept = np.flatnonzero(usable)
+        weight = Scope(events, objects, {}, {}).factor(settings.weight, usable)[kept]
         if not np.all(np.isfinite(weight) & (weight >= 0)):
             raise HeprecoError(
                 f"the weight '{settings.weight}' must be finite and not negative; abs() is the usual way"
             )
         # In a filtered sample each event stands for those that were dropped. genWeight holds that factor already.
-        if "filterWeight" in events.fields and not branches_in([settings.weight], ()) & {"genWeight", "filterWeight"}:
+        if "filterWeight" in events.fields and not reads(settings.weight).names & {"genWeight", "filterWeight"}:
             weight = weight * flat(events["filterWeight"])[kept]
         targets = {"is_signal": np.full(len(kept), path not in self._background, np.float32), "weight": weight}
         return Examples(inputs.of_events(kept), targets, kept)

@@ -10,11 +10,10 @@ from pydantic import Field
 
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
-from hepreco.physics import choices, expression, keyed_random
+from hepreco.physics import choices, keyed_random
 from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID, event_ids, finite_events, require
-from hepreco.physics.expression import Formula
-from hepreco.physics.scope import COLLECTIONS, Scope, branches_in
+from hepreco.physics.formulas import COLLECTIONS, Formula, Scope, branches_in, reads
 from hepreco.physics.selection import Selection
 from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
@@ -67,10 +66,9 @@ def branches_for(collection: str, vertices: bool, formulas: Iterable[str], selec
 
 def scope_for(events: ak.Array, selection: Selection, formulas: Iterable[str]) -> Scope:
     """What the formulas are evaluated in. Objects are selected only if they are named, as not every sample has jets."""
-    words = [expression.words(formula) for formula in formulas]
-    names, fields = (set().union(*(pair[side] for pair in words)) for side in (0, 1))
-    objects = selection(events) if names & {*COLLECTIONS, "met", SELECTED} else None
-    return Scope(events, objects, {} if objects is None else {SELECTED: objects.passed}, {}, fields)
+    names = {name for formula in formulas for name in reads(formula).names}
+    objects = selection(events) if names & {*COLLECTIONS, *selection.others, "met", SELECTED} else None
+    return Scope(events, objects, {} if objects is None else {SELECTED: objects.passed}, {})
 
 
 class Variable(Settings):

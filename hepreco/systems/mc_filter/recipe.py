@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array, flat
-from hepreco.physics.expression import Formula
+from hepreco.physics.formulas import Formula
 from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.mc_filter.card import (
     FilterCard,
