@@ -30,7 +30,7 @@ def check_agreement(exported: Network, original: Network, batches: Iterable[dict
         nudged: list[dict[str, Array]] = []
         for name, answer in expected.items():
             distance = _distance(found[name], answer)
-            for row in np.flatnonzero(distance > TOLERANCE):
+            for row in np.flatnonzero(distance > TOLERANCE).tolist():
                 nudged = nudged or [original(_nudged(inputs, seed)) for seed in range(_NUDGES)]
                 sensitivity = max(_distance(outputs[name], answer)[row] for outputs in nudged)
                 place = f"'{name}' of example {row} with {inputs['objects'].shape[1]} objects"
