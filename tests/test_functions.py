@@ -50,6 +50,12 @@ def second(objects):
         ("leptons[0].charge + leptons[1].charge", lambda e: (ak.firsts(e.leptons) + second(e.leptons)).charge),
         ("delta_r(jets, leptons[0])", lambda e: e.jets.delta_r(ak.firsts(e.leptons))),
         ("delta_r(jets[0], leptons[0])", lambda e: ak.firsts(e.jets.delta_r(e.jets.nearest(e.leptons[:, :1])))),
+        ("(jets[0] + leptons[0]).mass", lambda e: (ak.firsts(e.jets) + ak.firsts(e.leptons)).mass),
+        (
+            "(muons[0] + bjets[0] + cpt[0]).pt",
+            lambda e: (ak.firsts(e.muons) + ak.firsts(e.bjets) + ak.firsts(e.cpt)).pt,
+        ),
+        ("(leptons[0] + met).pt", lambda e: (ak.firsts(e.leptons) + e.met).pt),
         ("delta_phi(met, jets)", lambda e: e.met.delta_phi(e.jets)),
         ("met.px + sum(photons.energy)", lambda e: e.met.px + ak.sum(e.photons.energy, axis=1)),
         ("sum(cpt).mass", lambda e: e.cpt.sum().mass),

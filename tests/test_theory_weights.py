@@ -5,7 +5,7 @@ import hist
 import numpy as np
 import pytest
 from coffea.processor import accumulate
-from helpers import SAMPLE
+from helpers import SAMPLE, branches, run, write, yield_of
 
 import hepreco
 from hepreco.physics.formulas import Scope
@@ -50,6 +50,7 @@ def filled(chunks, generated=False, **settings):
         for name, column in zip(names, columns.T, strict=True):
             histogram.fill("all", name, np.asarray(chunk.MET.pt), weight=column)
         sums.append(weights.sums(scope, generator, varied=True))
+    weights.check(accumulate(sums))
     result = weights.finished(histogram, {"nominal": accumulate(sums)}, generated=generated)
     return {name: result["all", name, :].values() for name in result.axes["variation"]}
 
@@ -135,6 +136,48 @@ def test_a_skim_is_normalised_by_its_runs_tree(sample):
         weights.before_skim(runs | {"genEventSumw": runs["genEventSumw"] / 40})
     with pytest.raises(hepreco.HeprecoError, match="'tilt' cannot be shape_only"):
         Weights({"tilt": Weight(nominal="GenMET_pt", shape_only=True)}, varied=True).before_skim(runs)
+
+
+def test_in_a_run(tmp_path, sample):
+    vectors = {name: sample[name] for name in ("LHEScaleWeight", "LHEPdfWeight", "PSWeight", "genWeight")}
+    path = write(tmp_path / "a.root", branches(stop=N_EVENTS) | vectors)
+    weights = {
+        "scale": {"envelope": "LHEScaleWeight", "shape_only": True},
+        "pdf": {"hessian": "LHEPdfWeight"},
+        "isr": {"up": "PSWeight[0]", "shape_only": True},
+    }
+    found = run(
+        tmp_path,
+        luminosity=10,
+        datasets={"tt": {"files": path, "cross_section": 3, "sum_of_weights": "events"}},
+        regions={"all": "True", "tagged": "count(bjets) > 0"},
+        observables={"x": {"value": "met.pt", "bins": EDGES, "truth": {"value": "GenMET_pt", "bins": EDGES}}},
+        weights=weights | {"btag": {"nominal": "0.8 + jets.pt / 300", "up": "jets.pt / 50", "keep_yield": "True"}},
+        jet_variations={"jes": {"scale": 0.1}},
+        options={"chunk_size": 70},
+    )
+    dataset = found.datasets["tt"]
+    names = ["scale_up", "scale_down", "isr_up", "btag_up", "jes_up", "jes_down", "nominal"]
+    assert set(dataset.yields.axes["variation"]) == {*names, "pdf_up", "pdf_down"}
+    assert [yield_of(found, "tt", "all", name) for name in names] == pytest.approx([30] * len(names))
+    assert dataset.cutflow["all events"].sumw == pytest.approx(30)
+    assert yield_of(found, "tt", "all", "pdf_up") - 30 == pytest.approx(30 * _pdf_uncertainty(sample))
+    for name, factor in (("nominal", 1), ("btag_up", 1), ("jes_up", 1), ("isr_up", sample.PSWeight[:, 0])):
+        true = np.histogram(np.asarray(sample.GenMET.pt), EDGES, weights=np.asarray(sample.genWeight * factor))[0]
+        response, misses = (dataset.matrices[f"x/{part}"]["tagged", name, ...] for part in ("response", "misses"))
+        assert response.project(1).values() + misses.values() == pytest.approx(30 * true / true.sum()), name
+
+
+def _pdf_uncertainty(events):
+    totals = np.asarray(ak.sum(events.LHEPdfWeight * events.genWeight, axis=0))
+    return np.linalg.norm(totals[1:101] / totals[0] - 1)
+
+
+def test_a_skim_without_the_sums_is_refused_before_the_run(tmp_path, sample):
+    runs = {"genEventCount": 10 * N_EVENTS, "genEventSumw": 10.0 * N_EVENTS}
+    path = write(tmp_path / "a.root", branches(stop=N_EVENTS) | {"PSWeight": sample.PSWeight}, runs)
+    with pytest.raises(hepreco.HeprecoError, match=r"a.root: its Runs tree has no sum of PSWeight\[0\]"):
+        run(tmp_path, datasets={"tt": {"files": path}}, weights={"isr": {"up": "PSWeight[0]", "shape_only": True}})
 
 
 def test_sets_that_do_not_fit_are_refused(sample):

@@ -19,6 +19,7 @@ from hepreco.physics.variations import JetVariation
 from hepreco.report.stored import Style
 from hepreco.running import filesets
 from hepreco.running.datasets import Dataset, EraName
+from hepreco.running.weighting import Weight
 from hepreco.settings import Identifier, Location, ModelName, OneOrMore, Settings
 
 MAX_SCAN_POINTS = 100
@@ -36,16 +37,6 @@ class Correction(Settings):
 
     file: Location
     name: str
-
-
-class Weight(Settings):
-    """A factor on simulated events. A formula with one value an object gives their product."""
-
-    nominal: FormulaOrFunction = "1"
-    up: FormulaOrFunction | None = None
-    down: FormulaOrFunction | None = None
-    datasets: OneOrMore[str] = ()
-    """Datasets or groups; by default all simulation."""
 
 
 class Skim(Settings):
@@ -92,7 +83,7 @@ class Era(Settings):
     @property
     def systematics(self) -> list[str]:
         """The names of the sources, each of which becomes NAME_up and NAME_down."""
-        varied = [name for name, weight in self.weights.items() if weight.model_fields_set - {"nominal", "datasets"}]
+        varied = [name for name, weight in self.weights.items() if weight.is_varied]
         return [*varied, *self.jet_variations, *(self.jet_corrections.systematics if self.jet_corrections else ())]
 
 
@@ -311,7 +302,7 @@ class Analysis(Era):
             if observable.truth:
                 yield observable.truth.cut
         for weight in self.weights.values():
-            yield from filter(None, (weight.nominal, weight.up, weight.down))
+            yield from weight.formulas()
         if self.skim:
             yield from self.skim.columns.values()
 

@@ -7,6 +7,7 @@ from hepreco.report.distribution import sums_of
 from hepreco.report.stored import DatasetResult, Loss, Step
 from hepreco.running.plan import Plan
 from hepreco.running.processor import Sums
+from hepreco.running.weights import Finishing
 
 _MOST_NOT_FINITE = 0.1  # of a dataset's events
 
@@ -40,20 +41,23 @@ def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) 
         if count:
             notes.append(f"{name}: {count} NaN or infinite values of {observable} were left out.")
 
-    scale = _scale(plan, name, every)
+    scale, finished = _scale(plan, name, every), Finishing(plan, name, sums["weight_sums"])
+    nominal_scale = scale * finished.nominal_scale
     hidden = blinded_regions(plan, every) if name in plan.data else []
 
     def scaled(histograms: dict[str, Any], *, by_region: bool = False) -> dict[str, Any]:
-        results = {key: histogram * scale for key, histogram in histograms.items()}
+        if not by_region:
+            return {key: histogram * nominal_scale for key, histogram in histograms.items()}
+        results = {key: histogram * scale for key, histogram in finished(histograms).items()}
         for histogram in results.values():
-            for region in hidden if by_region else []:
+            for region in hidden:
                 for part in sums_of(histogram):
                     part[histogram.axes["region"].index(region)] = 0
         return results
 
     def steps(cutflow: dict[str, Any]) -> dict[str, Step]:
         return {
-            cut: Step(events=step["events"], sumw=step["sumw"] * scale, sumw2=step["sumw2"] * scale**2)
+            cut: Step(events=step["events"], sumw=step["sumw"] * nominal_scale, sumw2=step["sumw2"] * nominal_scale**2)
             for cut, step in cutflow.items()
         }
 

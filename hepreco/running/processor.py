@@ -25,7 +25,7 @@ from hepreco.running.observables import Booking, Weighted, observables_of
 from hepreco.running.plan import Plan
 from hepreco.running.variations import DIRECTIONS, changes_the_jets, scan_points, systematics
 from hepreco.running.view import TRUTH, Models, View
-from hepreco.running.weights import Weights
+from hepreco.running.weights import weights_of
 from hepreco.systems import SYSTEMS
 from hepreco.systems.evaluation import Comparison
 
@@ -74,8 +74,7 @@ class DatasetProcessor:
         self._dataset, self._selection, self._models = dataset, selection, models
         self._is_data, self._uses_signs = bool(settings.data), settings.generator_weights == "sign"
         self._has_tops = not self._is_data and any(file.has_tops for file in plan.files[dataset])
-        self._quality, self._weights = DataQuality(plan, dataset), Weights(analysis, dataset)
-        self._weight_formulas = [] if self._is_data else [weight.nominal for weight in analysis.weights.values()]
+        self._quality, self._weights = DataQuality(plan, dataset), weights_of(plan.analysis, dataset)
         self._corrections = {name: Correction.load(c.file, c.name) for name, c in analysis.corrections.items()}
         self._calibration = analysis.jet_corrections and JetCalibration(
             analysis.jet_corrections, dataset, is_data=self._is_data
@@ -85,13 +84,12 @@ class DatasetProcessor:
         self._scan = scan_points(analysis, selection, own_variations) if is_varied else {}
         sources = self._calibration.systematics if self._calibration and is_varied else []
         self._calibration_systematics = list(itertools.product(sources, DIRECTIONS))
-        self._weight_variations = [self._name(*name.rsplit("_", 1)) for name in self._weights.variations]
         varied = (self._name(*key) for key in (*self._calibration_systematics, *self._systematics))
         self.observables = observables_of(analysis, selection, models)
         self._booking = Booking(
             self.observables,
             list(analysis.regions),
-            [NOMINAL, *self._weight_variations, *varied],
+            [NOMINAL, *self._weights.variations, *varied],
             is_data=self._is_data,
         )
         self.branches = branches_of(plan.analysis, dataset, selection, models)
@@ -129,7 +127,7 @@ class DatasetProcessor:
             return self._selected(self._view(vary()), generator, nominal.cuts[_FINITE], quality)
 
         sums = self._booking.empty()
-        sums["values_not_finite"] = self._fill(sums, nominal, generator, [NOMINAL, *self._weight_variations])
+        sums["values_not_finite"] = self._fill(sums, nominal, generator, [NOMINAL, *self._weights.variations])
         for name, vary in varied:
             self._fill(sums, under(vary), generator, [name])
         sums |= {"overlaps": self._overlaps(nominal.regions), "not_finite": int((~nominal.cuts[_FINITE]).sum())}
@@ -176,20 +174,26 @@ class DatasetProcessor:
         cuts = {_FINITE: finite & view.chunk.objects.cuts[FINITE], **quality, **view.selection_cuts}
         passed = np.all(list(cuts.values()), axis=0)
         # A weight counts in the cutflow before any cut does.
-        predict_all = predict_all or (bool(self._models) and any(map(view.needs_a_model, self._weight_formulas)))
+        predict_all = predict_all or (
+            bool(self._models) and any(map(view.needs_a_model, self._weights.for_all_events(varied)))
+        )
         candidates = view.apply_regions(passed, predict_all=predict_all)
         regions = np.stack([np.all([passed, *own.values()], axis=0) for own in view.region_cuts.values()], axis=1)
-        weights = self._weights(view.scope, generator, varied=varied)
-        finite = cuts[_FINITE] = cuts[_FINITE] & np.isfinite(weights.T).all(axis=0)
-        if not finite.all():
+        is_filled = regions.any(axis=1)
+        weights = self._weights(view.scope, generator, varied=varied, wanted=is_filled)
+        is_number = np.isfinite(weights)
+        finite = cuts[_FINITE] = cuts[_FINITE] & np.where(is_filled, is_number.all(axis=1), is_number[:, 0])
+        if not (finite.all() and is_number.all()):
             passed, candidates, regions = passed & finite, candidates & finite, regions & finite[:, None]
-            weights = np.where(finite[:, None], weights, 0)
+            weights = np.where(finite[:, None] & is_number, weights, 0)
         return _Selected(view, cuts, passed, candidates, regions, weights)
 
     def _fill(self, booked: Sums, selected: _Selected, generator: Array, names: list[str]) -> dict[str, int]:
-        scope, generated = selected.view.scope, None
+        """The first of the names is that of the view."""
+        scope, generated, varied = selected.view.scope, None, names[0] == NOMINAL
+        booked.setdefault("weight_sums", {})[names[0]] = self._weights.sums(scope, generator, varied=varied)
         if self._booking.has_responses:
-            generated = np.repeat(generator[:, None], len(names), axis=1)
+            generated = self._weights.generated(scope, generator, varied=varied)
             generated = np.nan_to_num(generated, nan=0, posinf=0, neginf=0)
         return self._booking.fill(
             booked, Weighted(scope, self._unblinded(selected.regions), names, selected.weights, generated)

@@ -1,11 +1,12 @@
 """From the values of formulas to awkward arrays with coffea's behaviours, without reading a field before its use."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import awkward as ak
 import numpy as np
-from coffea.nanoevents.methods import nanoaod
+from coffea.nanoevents.methods import nanoaod, vector
 
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array
@@ -15,6 +16,27 @@ from hepreco.physics.table import FOUR_VECTOR
 
 _OWN_FIELDS = (*FOUR_VECTOR, "index", "btag")  # which the selection gives its objects
 _OTHER_COORDINATES = {"x", "y", "z", "t", "rho", "tau", "theta", "px", "py", "pz", "energy"}  # a vector has one set
+_FOUR_VECTORS = (
+    *("LorentzVector", "PtEtaPhiMLorentzVector", "Candidate", "PtEtaPhiMCandidate"),
+    *("Jet", "FatJet", "Electron", "Muon", "Tau", "Photon", "GenParticle"),
+)
+
+
+def _transverse(function: np.ufunc, a: ak.Array, b: ak.Array) -> ak.Array:
+    return ak.zip({"x": function(a.x, b.x), "y": function(a.y, b.y)}, with_name="TwoVector", behavior=a.behavior)
+
+
+def _behaviours() -> dict[Any, Any]:
+    """coffea's, and the sums that it leaves out: of vectors with and without a charge, and of one with MET."""
+    sums: dict[Any, Any] = {}
+    for function, method in ((np.add, vector.LorentzVector.add), (np.subtract, vector.LorentzVector.subtract)):
+        for name in _FOUR_VECTORS:
+            sums |= {(function, name, other): method for other in _FOUR_VECTORS}
+            sums[function, name, "MissingET"] = sums[function, "MissingET", name] = partial(_transverse, function)
+    return sums | dict(nanoaod.behavior)
+
+
+_BEHAVIOURS = _behaviours()
 
 
 def as_awkward(value: Value, events: ak.Array) -> ak.Array:
@@ -22,7 +44,7 @@ def as_awkward(value: Value, events: ak.Array) -> ak.Array:
     layout = _items(value)
     for rows in list(value.rows.owners())[:-1]:
         layout = ak.contents.ListOffsetArray(ak.index.Index64(rows.table.offsets), layout)
-    return ak.Array(layout, behavior={**nanoaod.behavior, **(events.behavior or {})}, attrs=events.attrs)
+    return ak.Array(layout, behavior={**_BEHAVIOURS, **(events.behavior or {})}, attrs=events.attrs)
 
 
 def _items(value: Value) -> ak.contents.Content:

@@ -92,12 +92,12 @@ class Things(Value):
             parts = self.source.parts if self.index is None else taken(self.source.parts, self.index, 0)
         elif self.is_transverse:
             pt, phi = (self.column(name).floats for name in ("pt", "phi"))
-            parts = np.stack([pt * np.cos(phi), pt * np.sin(phi)], axis=1)
+            parts = np.transpose([pt * np.cos(phi), pt * np.sin(phi)])
         else:
             pt, eta, phi = (self.column(name).floats for name in FOUR_VECTOR[:3])
             mass = np.maximum(self.column("mass").floats, 0) if "mass" in self.source.fields else np.zeros_like(pt)
-            parts = np.stack(kinematics.cartesian(pt, eta, phi, mass), axis=1)
-        return np.where(self.known[:, None], parts, 0)
+            parts = np.transpose(kinematics.cartesian(pt, eta, phi, mass))
+        return np.where(self.known[:, None], parts, 0) if self.state.any() else parts
 
     def _take(self, index: Array) -> dict[str, Any]:
         return {"index": index if self.index is None else taken(self.index, index, -1)}

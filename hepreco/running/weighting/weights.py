@@ -1,7 +1,8 @@
 """One dataset's event weights, and their variations."""
 
+import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import hist
@@ -49,6 +50,14 @@ class Weights:
     def variations(self) -> list[str]:
         """Those to fill, after the nominal."""
         return [column.name for column in self._columns[1:]]
+
+    def for_all_events(self, varied: bool) -> list[str | Function]:
+        """The formulas whose values count outside the regions too: in the cutflow, or in a total that is kept."""
+        formulas = [weight.nominal for weight in self._weights.values()]
+        formulas += [cut for cut, _ in self._kept_yields().values()]
+        if varied and (self._shape_only or self._kept_yields()):
+            formulas += [c.formula for c in self._columns if c.formula and not self._weights[c.weight].vector]
+        return formulas
 
     def __call__(self, scope: Scope, generator: Array, *, varied: bool, wanted: Array | None = None) -> Array:
         """(events, variations), the nominal first. What cannot be computed for a `wanted` event is refused."""
@@ -103,6 +112,14 @@ class Weights:
                     "so they are of different PDF sets; make a dataset for each"
                 )
 
+    def check_runs(self, files: Iterable[Sums]) -> None:
+        """The same before the run, for the files whose Runs trees have sums of the vectors."""
+        sizes = {}
+        for runs, name in itertools.product(files, self._sets):
+            if length := _length(self._weights[name], runs):
+                sizes[f"{name} has {len(members.positions(self._weights[name], length).members)}"] = 1
+        self.check(sizes)
+
     def scale(self, sums: Sums, variation: str = NOMINAL, *, generated: bool = False) -> float:
         """The factor that `shape_only` and `keep_yield` put on a variation of the weights."""
         column = next(column for column in self._columns if column.name == variation)
@@ -127,7 +144,6 @@ class Weights:
         `sums` has the dataset's sums for the nominal and for each variation that is not of the weights. `generated`
         says that the histogram was filled with the weights of that name.
         """
-        self.check(sums[NOMINAL])
         own = {column.name for column in self._columns}
         contents = {}
         for name, sumw, sumw2 in zip(histogram.axes[1], *(a.swapaxes(0, 1) for a in sums_of(histogram)), strict=True):
@@ -207,7 +223,7 @@ class Weights:
         if weight and weight.shape_only:
             key = str(column.formula if weight.nominal == "1" else weight.nominal).replace(" ", "")
             if weight.vector:
-                length = sum(stored.startswith(f"{weight.vector}[") for stored in runs)
+                length = _length(weight, runs)
                 central, others = members.positions(weight, length) if length else (0, ())
                 position = others[column.place - 1] if 0 < column.place <= len(others) else central
                 key = "1" if position is None else f"{weight.vector}[{position}]"
@@ -233,6 +249,10 @@ def _columns_of(name: str, weight: Weight) -> Iterator[_Column]:
 def _key(label: str, column: _Column, when: str) -> str:
     """With the formula, so that a skim's sums are not taken for another weight of the same name."""
     return f"{label}: {column.name} = {column.formula}, {when}"
+
+
+def _length(weight: Weight, runs: Sums) -> int:
+    return sum(key.startswith(f"{weight.vector}[") for key in runs)
 
 
 def _sizes(name: str, sums: Sums) -> list[int]:
