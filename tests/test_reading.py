@@ -178,6 +178,16 @@ def test_the_sums_of_runs_in_either_container_and_spelling(tmp_path, kind):
         assert file.runs() == {"genEventCount": 15, "genEventSumw": 2**24 + 2}
 
 
+def test_the_sums_under_each_variation_of_the_weights(tmp_path):
+    runs = {"genEventSumw": [10.0, 30.0], "LHEScaleSumw_": [[1.0, 2.0], [1.0, 0.5]], "PSSumw": [[1.0], []]}
+    runs = {name: ak.Array(rows) for name, rows in (runs | {"LHEPdfSumw": ak.Array([[1.0], [1.0]])[:, :0]}).items()}
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("Events", {"x": float})
+        file.mktree("Runs", {name: rows.type.content for name, rows in runs.items()}).extend(runs)
+    with EventFile.open(tmp_path / "a.root") as file:
+        assert file.runs() == {"genEventSumw": 40, "LHEScaleWeight[0]": 40, "LHEScaleWeight[1]": 35}
+
+
 def test_a_directory_and_a_forbidden_file_are_named_so(tmp_path, monkeypatch):
     with pytest.raises(UnreadableFileError, match="is a directory"):
         hepreco.read(tmp_path)

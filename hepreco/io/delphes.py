@@ -25,6 +25,7 @@ class Delphes(Format):
     name = "Delphes"
     trees = ("Delphes",)
     identified = True  # by the card's efficiencies and isolation
+    is_whole = True
     btag_definition = "bit 0 of Delphes's BTag"
 
     @classmethod
@@ -40,6 +41,9 @@ class Delphes(Format):
                 columns[ours] = columns[theirs]
         columns.setdefault("genWeight", Column(lambda entries: ak.Array(np.ones(len(entries), np.float32))))
         self.remarks.append(f"Delphes: a jet is b-tagged by {self.btag_definition}.")
+        self.remarks.append(
+            "Delphes: a file counts as holding all its generated events, unless sum_of_weights is given."
+        )
         if "Particle.M1" in self.store.names:
             columns |= self._truth()
         return {name: column._replace(converted=True) for name, column in columns.items()}

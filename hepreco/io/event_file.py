@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import awkward as ak
+import numpy as np
 
 from hepreco.errors import HeprecoError, naming
 from hepreco.io import faults, formats, grouping, momenta, typos, units
 from hepreco.io.columns import Column, Entries
 from hepreco.io.layout import Layout
 from hepreco.io.renaming import Renaming
+from hepreco.physics.arrays import flat
 
 __all__ = ["EventFile", "Layout", "read"]
 
@@ -87,6 +89,9 @@ class EventFile:
 
     def runs(self) -> dict[str, float]:
         """The sums `genEventCount` and `genEventSumw` over all generated events, where the file has them."""
+        if self._format.is_whole and "genWeight" in self._columns:
+            weights = flat(self.events(["genWeight"]).genWeight).astype(float)
+            return {"genEventCount": float(len(self)), "genEventSumw": float(weights[np.isfinite(weights)].sum())}
         return self._guarded(self._sums_of_histograms if self.layout.sums_histogram else self._format.runs)
 
     def _sums_of_histograms(self) -> dict[str, float]:

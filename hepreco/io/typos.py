@@ -63,7 +63,7 @@ def check_absent_truth(unmatched: Mapping[str, str], names: Collection[str], unu
 
     `unmatched` has the source that the file lacks for each key, and `unused` the branches that the layout leaves alone.
     """
-    truth = {name.partition("_")[0] for name in names if only_in_simulation(name)}
+    truth = {name.partition("_")[0] for name in names if name.startswith(("Gen", "genWeight", "LHE"))}
     for key, source in unmatched.items():
         if source.endswith("*"):
             starts = {name[: len(source) + more] for name in unused for more in (-2, -1, 0)}
@@ -71,9 +71,7 @@ def check_absent_truth(unmatched: Mapping[str, str], names: Collection[str], unu
             near = near and f"{near}*"
         else:
             near = mistyped(source, unused)
-        collection = key.partition("_")[0]
-        partly_there = collection in truth and only_in_simulation(f"{collection}_")
-        if near or partly_there or (key == "genWeight" and truth):
+        if near or key.partition("_")[0] in truth or (key == "genWeight" and truth):
             hint = f"; did you mean '{near}'?" if near else did_you_mean(source, unused)
             raise HeprecoError(missing(key, source) + hint)
 
