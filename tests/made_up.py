@@ -55,3 +55,23 @@ def results_of(datasets, *, signals=(), datacard=None, **fields):
         **{name: [] for name in ("blinded", "log_scale", "applied", "notes")},
     }
     return Results(**defaults | fields)
+
+
+def with_matrices(**fields):
+    """Two by three bins, of which the last along y is twice as wide. Only tt has a truth."""
+    x, y = hist.axis.Regular(2, 0, 2, label="Found"), hist.axis.Variable([0, 1, 2, 4], label="Other")
+    bins = [[1, 0, 0, 0, 0], [0, 9, 0, 2, 0], [0, 3, 20, 4, 0], [0, 0, 0, 0, 1]]
+    matrix, fakes = (
+        booked([x, y], ["selected"], {"nominal": bins}),
+        booked([x], ["selected"], {"nominal": [1, 2, 3, 4]}),
+    )
+    datasets = {
+        "tt": dataset(
+            [1, 2],
+            matrices={"xy": matrix, "x/response": matrix, "x/fakes": fakes, "x/misses": -1 * fakes},
+            region_cutflows={"selected": {"met.pt > 9": Step(events=4, sumw=8, sumw2=16)}},
+        ),
+        "W": dataset([1, 2], matrices={"xy": matrix}),
+        "real": dataset([1, 2], kind="data", matrices={"xy": matrix}),
+    }
+    return results_of(datasets, **fields)

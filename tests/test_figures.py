@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from made_up import dataset, results_of
+from made_up import dataset, results_of, with_matrices
 from matplotlib.text import Text
 
 from hepreco.report import canvas, data_mc
@@ -119,6 +119,18 @@ def test_no_two_processes_share_a_colour_and_a_signal_stays_in_sight():
 def test_what_needs_attention(simulation, observed, concern):
     (plot,) = Report(results_of({"tt": simulation, "d": dataset(observed, kind="data")}), []).galleries()[0].plots
     assert " ".join(plot.concern.split()[: len(concern.split()) or None]) == concern
+
+
+def test_matrices_are_drawn_the_right_way_round():
+    plots = {plot.name: plot for plot in Report(with_matrices(), []).galleries()[0].plots}
+    assert list(plots) == ["selected_x", "selected_xy", "selected_xy_data", "selected_x_response"]
+    simulation, response = (plots[name].draw().axes[0] for name in ("selected_xy", "selected_x_response"))
+    assert simulation.collections[0].get_array().T.tolist() == [[20, None, 2], [6, 40, 5]]
+    assert (response.get_xlabel(), response.get_ylabel()) == ("Other", "Found")
+    expected = [[100 * 10 / 13, 0, 100 * 2 / 7], [100 * 3 / 13, 100, 100 * 5 / 7]]
+    np.testing.assert_allclose(response.collections[0].get_array().filled(0), expected)
+    blinded = Report(with_matrices(blinded=["selected"]), []).galleries()[0].plots
+    assert "selected_xy_data" not in [plot.name for plot in blinded]
 
 
 def test_figures_are_the_same_from_another_process(tmp_path):

@@ -13,10 +13,10 @@ import hist
 import numpy as np
 import pytest
 import uproot
-from helpers import SAMPLE, branches, run, write
+from helpers import ROOT, SAMPLE, branches, run, run_examples, without_truth, write, yield_of
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import dataset, results_of
+from made_up import dataset, results_of, with_matrices
 
 import hepreco
 from hepreco.report import terminal
@@ -151,6 +151,23 @@ def test_the_root_file_holds_what_uproot_would_write(tmp_path_factory, sizes, na
                 assert found.axis(index).edges() == pytest.approx(axis.edges)
 
 
+def test_matrices_in_the_templates(tmp_path):
+    report, templates = templates_of(with_matrices(), tmp_path)
+    folded = [[10, 0, 2], [3, 20, 5]]
+    assert {key.removeprefix("selected/"): values for key, values in templates.items() if "/x/" not in key} == {
+        "xy/tt/nominal": folded,
+        "xy/W/nominal": folded,
+        "xy/data/nominal": folded,
+        "x_response/tt/nominal": folded,
+        "x_response/W/nominal": [[0, 0, 0], [0, 0, 0]],
+        "x_fakes/tt/nominal": [3, 7],
+        "x_fakes/W/nominal": [0, 0],
+        "x_misses/tt/nominal": [-3, -7],
+        "x_misses/W/nominal": [0, 0],
+    }
+    assert report.tables["region_cutflow"].rows == [["selected", "tt", "met.pt > 9", 4, Measured(8, 4)]]
+
+
 def fit_results():
     regions = ["control region", "2b"]
     datasets = {
@@ -208,6 +225,12 @@ def test_the_terminal_shows_names_as_typed_and_cuts_nothing(capsys, monkeypatch)
     assert any(all(region in line for region in regions) for line in lines)
     assert any(line.startswith(r"[/tt]\x1b[2J") and line.count("3000000 ± 1732") == 12 for line in lines)
     assert lines[-1] == "Report: [red]out/report.html"
+
+
+def test_data_without_simulation(tmp_path):
+    report = write_report(results_of({"real": dataset([1, 2], kind="data")}, log_scale=["x"]), tmp_path, [])
+    assert report.tables["yields"].rows == [["Data", 3]]
+    assert (tmp_path / "selected_x.png").exists()
 
 
 def test_blinded_data_show_as_such(tmp_path):
@@ -296,3 +319,19 @@ def test_a_full_disk_is_one_plain_error(tmp_path, name):
     with pytest.raises(OSError, match="No space left") as caught, locked(tmp_path):
         write_report(results_of({"tt": dataset([1, 2])}), tmp_path, [], plots=name.endswith(".pdf"))
     assert caught.value.filename == str(tmp_path)
+
+
+def test_the_examples_in_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "tt.root", branches(stop=300))
+    write(tmp_path / "other.root", branches(start=300, stop=600))
+    write(tmp_path / "data.root", without_truth(branches(start=600, stop=900)))
+    (settings,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)
+    (tmp_path / "analysis.yaml").write_text(settings)
+    results = hepreco.run("analysis.yaml", "out", workers=1, plots=False)
+    names = run_examples("docs/results.md")
+    expected = yield_of(results, "tt", "two_b")
+    assert names["tt"]["value"] == pytest.approx(expected)
+    assert names["template"].sum().value == pytest.approx(yield_of(results, "tt", "two_b", "jes_up"))
+    rates = next(line for line in (tmp_path / "out/datacard.txt").read_text().splitlines() if line.startswith("rate"))
+    assert float(rates.split()[3]) == pytest.approx(expected)

@@ -25,7 +25,7 @@ def write_datacard(results: Results, folder: Path) -> list[str]:
         return []
     first = next(iter(stacks.values()))
     channels, processes = _words(stacks), _words(results.groups, taken=[_OBSERVED])
-    is_signal = np.array([group in analysis["signals"] for group in results.groups])
+    is_signal = np.array([group in analysis["signals"] for group in results.groups], bool)
     # Combine numbers its signals 0, -1, -2... and its backgrounds 1, 2, 3...
     numbers = np.where(is_signal, 1 - np.cumsum(is_signal), np.cumsum(~is_signal))
     systematics = _words(first.sources)
@@ -56,7 +56,7 @@ def write_datacard(results: Results, folder: Path) -> list[str]:
     rows = _aligned([headings, *columns])
     rule = "-" * 20
     lines = [
-        "# Add the uncertainties that no histogram holds, such as the luminosity's.",
+        "# In a copy of this card, add the uncertainties that no histogram holds, such as the luminosity's.",
         *(f"# {' '.join(note.split())}" for note in notes),
         *("imax *", "jmax *", "kmax *", rule),
         f"shapes * * {SHAPES} $CHANNEL/$PROCESS/nominal $CHANNEL/$PROCESS/$SYSTEMATIC",

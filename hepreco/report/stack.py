@@ -58,18 +58,29 @@ class Stack:
         return replace(self, sumw=self.sumw * factors[:, None], sumw2=self.sumw2 * factors[:, None] ** 2)
 
 
+def matrix_keys(results: Results) -> list[str]:
+    """The two-dimensional observables, and the response, misses and fakes of those with a true value."""
+    return list(dict.fromkeys(key for dataset in results.datasets.values() for key in dataset.matrices))
+
+
 def stack_of(results: Results, region: str, observable: str | None = None) -> Stack:
     """Without an observable, the region's yield as a single bin."""
     return dict(stacks_of(results, observable))[region]
 
 
 def stacks_of(results: Results, observable: str | None = None) -> Iterator[tuple[str, Stack]]:
-    """Each region with its stack."""
+    """Each region with its stack. `observable` may also be one of the `matrix_keys`."""
 
-    def source(dataset: DatasetResult) -> Histogram:
-        return dataset.yields if observable is None else dataset.histograms[observable]
+    def source(dataset: DatasetResult) -> Histogram | None:
+        return dataset.yields if observable is None else (dataset.histograms | dataset.matrices).get(observable)
 
-    axes = tuple(source(next(iter(results.datasets.values()))).axes[2:])
+    def sums_in(dataset: DatasetResult) -> Array:
+        """A dataset without truth has no response, which is the same as an empty one."""
+        histogram = source(dataset)
+        return np.zeros((2, *dataset.yields.shape[:2], *extents)) if histogram is None else np.array(sums_of(histogram))
+
+    axes = next(tuple(found.axes[2:]) for found in map(source, results.datasets.values()) if found is not None)
+    has_data = any(source(dataset) is not None for dataset in results.data)
     extents = [axis.extent for axis in axes]
     regions, groups = results.regions, results.groups
     stored = {name: list(dataset.yields.axes["variation"]) for name, dataset in results.datasets.items()}
@@ -82,17 +93,17 @@ def stacks_of(results: Results, observable: str | None = None) -> Iterator[tuple
     for place, members in enumerate(groups.values()):
         for name in members:
             columns = {variation: column for column, variation in enumerate(stored[name])}
-            sums = np.array(sums_of(source(results.datasets[name])))[:, :, [columns.get(v, 0) for v in variations]]
+            sums = sums_in(results.datasets[name])[:, :, [columns.get(v, 0) for v in variations]]
             for alternative, other in alternatives:
                 if alternative.to == name:
-                    sums[:, :, variations.index(alternative.variation)] = np.array(sums_of(source(other)))[:, :, 0]
+                    sums[:, :, variations.index(alternative.variation)] = sums_in(other)[:, :, 0]
             simulation[:, :, place] += sums
     observed = np.zeros((2, len(regions), *extents))
     for dataset in results.data:
-        observed += np.array(sums_of(source(dataset)))[:, :, 0]
+        observed += sums_in(dataset)[:, :, 0]
 
     for place, region in enumerate(regions):
-        is_shown = results.data and region not in results.blinded
+        is_shown = has_data and region not in results.blinded
         data = _histogram(axes, *_folded(observed[:, place], len(axes))) if is_shown else None
         is_filled = simulation[1, place, :, 0].any(axis=0) | (observed[1, place] > 0)
         flows = (any(is_filled.take(end, axis).any() for axis in range(len(axes))) for end in (0, -1))

@@ -8,7 +8,7 @@ from hepreco.paths import slug
 from hepreco.report.distribution import sums_of
 from hepreco.report.names import distinct
 from hepreco.report.root_file import Binning, RootFile
-from hepreco.report.stack import Stack, stacks_of
+from hepreco.report.stack import Stack, matrix_keys, stacks_of
 from hepreco.report.stored import NOMINAL, Results
 
 _DATA = "data"
@@ -23,17 +23,20 @@ def write_templates(results: Results, path: Path) -> list[str]:
     regions = dict(zip(results.regions, distinct(map(slug, results.regions)), strict=True))
     has_clash = results.data and _DATA in results.groups
     groups = distinct(f"{_DATA}_simulated" if has_clash and g == _DATA else slug(g) for g in results.groups)
+    keys = [*results.observables, *matrix_keys(results)]
     added: dict[str, float] = {}
-    with path.open("wb") as handle:
+    with path.open("wb", buffering=2**20) as handle:
         file = RootFile(handle, path.name)
-        for observable in results.observables:
-            stacks = dict(stacks_of(results, observable))
+        for key, observable in zip(keys, distinct(key.replace("/", "_") for key in keys), strict=True):
+            stacks = dict(stacks_of(results, key))
             first = stacks[results.regions[0]]
             binning, variations = Binning(first.axes), distinct(map(slug, first.variations))
+            # Misses enter no likelihood, and scale factors above 1 can rightly make them negative.
+            floor = -np.inf if key.endswith("/misses") else 0
             for region, stack in stacks.items():
                 folder = regions[region], observable
-                _add(file, folder, binning, stack, groups, variations)
-                if (stack.sumw < 0).any():
+                _add(file, folder, binning, stack, groups, variations, floor)
+                if (stack.sumw < floor).any():
                     added["/".join(folder)] = _added_fraction(stack)
         file.finish()
 
@@ -52,11 +55,17 @@ def write_templates(results: Results, path: Path) -> list[str]:
 
 
 def _add(
-    file: RootFile, folder: tuple[str, str], binning: Binning, stack: Stack, groups: list[str], variations: list[str]
+    file: RootFile,
+    folder: tuple[str, str],
+    binning: Binning,
+    stack: Stack,
+    groups: list[str],
+    variations: list[str],
+    floor: float,
 ) -> None:
     for group, sumw, sumw2 in zip(groups, stack.sumw, stack.sumw2, strict=True):
-        file.add((*folder, group), binning.objects(variations, np.maximum(sumw, 0), sumw2))
-        changed = np.flatnonzero((sumw < 0).reshape(len(sumw), -1).any(axis=1))
+        file.add((*folder, group), binning.objects(variations, np.maximum(sumw, floor), sumw2))
+        changed = np.flatnonzero((sumw < floor).reshape(len(sumw), -1).any(axis=1))
         if len(changed):
             names = [f"{variations[index]}_signed" for index in changed]
             file.add((*folder, group), binning.objects(names, sumw[changed], sumw2[changed]))

@@ -4,17 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from hepreco.paths import slug
 from hepreco.report.distribution import Measured
-from hepreco.report.stack import Stack, stacks_of
-from hepreco.report.stored import DatasetResult, Results
+from hepreco.report.stack import Stack, matrix_keys, stacks_of
+from hepreco.report.stored import DatasetResult, Results, Step
 from hepreco.report.summary import Gallery, Plot, Summary
 from hepreco.report.text_table import Cell, TextTable
 
 BLINDED = "blinded"
 _TOTAL, _UP, _DOWN = "All simulation", "Systematic, up", "Systematic, down"
-_OF_DATASETS = {"kind", "group", "alternative", "cross_section", "sum_of_weights", "scale", "counts", "cutflow", "lost"}
+_HISTOGRAMS = {"yields", "histograms", "matrices", "evaluations", "scan", "examples"}
 _EXPLANATION = "Red arrows in the ratio mark points off the scale, and data where no simulation is expected."
 
 
@@ -53,6 +54,16 @@ def process_name(group: str) -> str:
     return f"{group} (simulated process)" if is_reserved else group
 
 
+def _described(dataset: DatasetResult) -> dict[str, Any]:
+    """Its fields without the histograms, and without the optional ones that are empty."""
+    empty = {field for field in ("era", "region_cutflows") if not getattr(dataset, field)}
+    return dataset.model_dump(exclude=_HISTOGRAMS | empty)
+
+
+def _cells(step: Step) -> list[Cell]:
+    return [step.events, Measured(step.sumw, math.sqrt(step.sumw2))]
+
+
 class Yields(Summary):
     task = "yields"
 
@@ -68,13 +79,13 @@ class Yields(Summary):
         return {
             **self.counts,
             "yields": self.regions,
-            "datasets": {name: d.model_dump(include=_OF_DATASETS) for name, d in self.results.datasets.items()},
+            "datasets": {name: _described(d) for name, d in self.results.datasets.items()},
             "selection": self.results.provenance["analysis"]["selection"],
             "applied": self.results.applied,
         }
 
     def tables(self) -> list[TextTable]:
-        return [self._yields(), self._cutflow()]
+        return [self._yields(), self._cutflow(), self._region_cutflows()]
 
     def _yields(self) -> TextTable:
         results, regions = self.results, self.regions.values()
@@ -97,11 +108,22 @@ class Yields(Summary):
         for name, dataset in self.results.datasets.items():
             if is_blinded(dataset):
                 rows.append([name, "every cut", BLINDED, BLINDED])
-            rows += [[name, cut, s.events, Measured(s.sumw, math.sqrt(s.sumw2))] for cut, s in dataset.cutflow.items()]
+            rows += [[name, cut, *_cells(step)] for cut, step in dataset.cutflow.items()]
         return TextTable("cutflow", "Cutflow", ["dataset", "cut", "events", "weighted"], rows)
+
+    def _region_cutflows(self) -> TextTable:
+        rows: list[list[Cell]] = [
+            [region, name, cut, *_cells(step)]
+            for region in self.regions
+            for name, dataset in self.results.datasets.items()
+            for cut, step in dataset.region_cutflows.get(region, {}).items()
+        ]
+        title = "Cutflow through each region's own cuts, after the selection"
+        return TextTable("region_cutflow", title, ["region", "dataset", "cut", "events", "weighted"], rows)
 
     def galleries(self) -> Iterator[Gallery]:
         from hepreco.report.data_mc import Comparison
+        from hepreco.report.matrices import matrix_plots
 
         plots: dict[str, list[Plot]] = {region: [] for region in self.regions}
         # Each region's key figure is that of the fit, or else of the analysis's first own observable.
@@ -114,5 +136,8 @@ class Yields(Summary):
                 plots[region].append(
                     Plot(f"{slug(region)}_{observable}", observable, shown.draw, is_key, shown.concern)
                 )
+        for key in matrix_keys(self.results):
+            for region, stack in stacks_of(self.results, key):
+                plots[region] += matrix_plots(self.results, region, key, stack)
         for region, own in plots.items():
             yield Gallery(f"Region: {region}", _EXPLANATION, own)
