@@ -67,7 +67,7 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
     directions = {f"product_{name}": np.where(products >= 0, gen[name][products], np.nan) for name in ("eta", "phi")}
     tops = tops.with_columns(**directions)
 
-    stored = (products >= 0).all(axis=1)
+    stored = products.min(axis=1) >= 0
     _, down_type, up_type = products.T
     flavour = np.where(stored, np.abs(gen["pdgId"][down_type]), 0)
     hadronic = np.isin(flavour, (1, 3, 5))

@@ -108,13 +108,6 @@ class TopCard(Card):
         return network({"objects": np.array([rows], np.float32)[..., :n_columns].copy()})
 
 
-features = covariant_features
-
-
-def predict(network: Network, inputs: Table) -> Table:
-    return TopCard.model_construct(feature_version=1)._run(network, inputs, [], 0, 0)
-
-
 def _keys_of(objects: Objects) -> list[Array]:
     """Where events have no numbers, the bits of their MET tell them apart for the draws."""
     return [flat(objects.met.pt), flat(objects.met.phi)]

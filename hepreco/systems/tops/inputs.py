@@ -53,7 +53,7 @@ def top_pair_features(objects: Objects, wanted: Array | None = None, *, hide_ext
     if objects.extra_jets is None:
         return _usable([*_selected(objects), _met(objects, Kind.MET_WITHOUT_EXTRA_JETS)], wanted)
     hidden = np.broadcast_to(hide_extra_jets, len(objects.jets))
-    tagged = flat(objects.extra_jets["btag"]) if "btag" in objects.extra_jets.fields else False
+    tagged = Objects(jets=objects.extra_jets).btagged
     extra = _rows(objects.table("extra_jets"), np.where(tagged, Kind.EXTRA_B_JET, Kind.EXTRA_JET))
     extra = extra.within(MAX_OBJECTS, "an event has {} extra jets").where(~hidden[extra.event])
     met = _met(objects, np.where(hidden, Kind.MET_WITHOUT_EXTRA_JETS, Kind.MET))

@@ -90,7 +90,8 @@ class TopRecipe(Recipe):
             usable &= finite_events(tops, ["w_pt"])
         tops, kept = tops.where(usable[tops.event]), np.flatnonzero(usable)
         kinds = np.stack([tops["hadronic"], tops["reconstructable"]], axis=1).astype(np.float32)
-        true = {"tops": targets.vectors(tops).reshape(-1, n_tops, 4), "kinds": kinds.reshape(-1, n_tops, 2)}
+        true: dict[str, Array] = {"tops": targets.vectors(tops).reshape(-1, n_tops, 4)}
+        true["kinds"] = kinds.reshape(-1, n_tops, 2)
         if self._is_for_pairs:
             true |= {name: targets.vectors(tops, f"{name}_").reshape(-1, 2, 4) for name in ("w", "neutrino")}
             true["products"] = targets.products(objects, tops)

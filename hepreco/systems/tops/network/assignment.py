@@ -107,14 +107,14 @@ class AssignmentHead(nn.Module):
         w_with_w = (w_with_w + w_with_w.transpose(0, 1)).flatten(0, 1)
         in_group = (self.as_b + self.as_w)[:, ::3][:size, :n_groups]
         of_group = self.group(_group_features(chosen, in_group))
-        scores = []
+        turns = []
         for b, first, second in self.members[:n].view(n_groups, 3, 3).permute(1, 2, 0):
             hidden = b_with_w.index_select(0, b * size + first)
             hidden += b_with_w.index_select(0, b * size + second)
             hidden += w_with_w.index_select(0, first * size + second)
             hidden += of_group
-            scores.append(self.score(hidden.relu_()).squeeze(-1))
-        scores = torch.stack(scores, 1).view(n, events).T
+            turns.append(self.score(hidden.relu_()).squeeze(-1))
+        scores = torch.stack(turns, 1).view(n, events).T
         scores = _LARGEST_SCORE * (scores * (3 / _LARGEST_SCORE)).tanh()
 
         faults = (1 - exists) @ (self.as_b + self.as_w)[:size, :n] + is_lepton @ self.bars_lepton[:size, :n]

@@ -28,8 +28,6 @@ class Size(AttentionSize):
     body: Literal["covariant", "top-pair", "non-covariant", "gcn", "deep-sets"] = "covariant"
     encoder_layers: PositiveInt = 4
     decoder_layers: PositiveInt = 2
-    laboratory_rapidity: bool = False
-    """Whether the top-pair body sees where the detector ends. Without, it too moves exactly with a boost."""
 
 
 PRESETS = {

@@ -71,9 +71,9 @@ class Particles(NamedTuple):
     def cartesian(self) -> Tensor:
         return torch.stack([self.px, self.py, self.pz, self.energy], -1)
 
-    def placed(self, centre: Tensor, side: Tensor | int = 1) -> Tensor:
+    def placed(self, centre: Tensor) -> Tensor:
         """Back in the laboratory, from the frame at the rapidity `centre`, as px, py, rapidity and mass in GeV."""
-        return torch.stack([self.px * GEV, self.py * GEV, self.rapidity * side + centre, self.mass * GEV], -1)
+        return torch.stack([self.px * GEV, self.py * GEV, self.rapidity + centre, self.mass * GEV], -1)
 
     def as_stored(self) -> Tensor:
         """pT, eta, phi and mass, in GeV."""

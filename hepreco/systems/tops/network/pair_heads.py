@@ -54,12 +54,12 @@ class PosteriorHead(nn.Module):
             start[:, MEAN] = 0.3 * torch.randn(COMPONENTS, DIMENSIONS)
             start[:, LOG_DIAGONAL] = torch.linspace(-1, 1.5, COMPONENTS).unsqueeze(1)
 
-    def forward(self, tops: Particles, state: Tensor, side: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, tops: Particles, state: Tensor) -> tuple[Tensor, Tensor]:
         """The mixture's parameters, and for each top the (px py rapidity) of its three axes."""
         between = pair_features(tops, tops)
         features = torch.cat([state.flatten(1), tops.scalars().flatten(1), between[:, 0, 1], between[:, 1, 0]], -1)
         mixture = self.out(self.hidden(features).relu()).view(-1, COMPONENTS, N_PARAMETERS)
         unit = GEV * (0.16 + 0.04 * tops.pt * tops.pt).sqrt()  # about the size of a residual
         cos, sin, zero = unit * tops.cos, unit * tops.sin, torch.zeros_like(unit)
-        axes = torch.stack([cos, sin, zero, -sin, cos, zero, zero, zero, 0.4 * side], -1)
+        axes = torch.stack([cos, sin, zero, -sin, cos, zero, zero, zero, zero + 0.4], -1)
         return mixture, axes.unflatten(-1, (3, 3))

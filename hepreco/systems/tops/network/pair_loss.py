@@ -4,17 +4,20 @@ import torch
 from torch import Tensor, nn
 
 from hepreco.systems.tops.card import W_MASS
-from hepreco.systems.tops.network.geometry import GEV
+from hepreco.systems.tops.network.geometry import GEV, Particles
 from hepreco.systems.tops.network.loss import DETAIL_WEIGHT, cheapest_pairing, detail_loss, ownership, stage_costs
 from hepreco.systems.tops.network.top_pair import PairEstimate
 from hepreco.systems.tops.posterior import BELOW_DIAGONAL, COLUMNS, DIMENSIONS, LOG_DIAGONAL, LOGIT, MEAN, ROWS
 
 # How much each term shapes the shared layers, beside the distance between predicted and true tops.
 OWNERSHIP_WEIGHT = 0.15
-PRODUCTS_WEIGHT = 0.12
+PRODUCTS_WEIGHT = 0.2
 DOWN_TYPE_WEIGHT = 0.03
 DECAY_WEIGHT = 0.05
+PAIR_MASS_WEIGHT = 1.0
 POSTERIOR_WEIGHT = 0.03
+SPECTRUM_WEIGHT = 0.2
+_SPECTRUM_EDGES = (360, 380, 420, 470, 550, 650, 800, 1000, 1200)  # GeV
 
 
 def pair_loss(found: PairEstimate, batch: dict[str, Tensor], hypothesis_index: Tensor) -> Tensor:
@@ -26,14 +29,21 @@ def pair_loss(found: PairEstimate, batch: dict[str, Tensor], hypothesis_index: T
     # A top that has a true top's lepton stands for that top, or its charge would be the other one's.
     pairing = cheapest_pairing(cost - same_lepton)
     products, down_type = _assignment_losses(found, batch["products"], hypothesis_index)
+    mass_ratio = _log_pair_mass(found.stages[-1]) - _log_pair_mass(true)
     return (
         ((cost * pairing).sum(2) + OWNERSHIP_WEIGHT * unowned_cost).mean()
         + DETAIL_WEIGHT * detail_loss(found.details, found.stages[-1].detach(), true, batch["kinds"])
+        + PAIR_MASS_WEIGHT * (mass_ratio * mass_ratio + 1e-3).sqrt().mean()
         + PRODUCTS_WEIGHT * products
         + DOWN_TYPE_WEIGHT * down_type
         + DECAY_WEIGHT * _decay_loss(found, pairing @ batch["w"], pairing @ batch["neutrino"], pairing @ batch["kinds"])
-        + POSTERIOR_WEIGHT * (batch["prior_weight"] * posterior_loss(found, true, same_lepton)).mean()
+        + POSTERIOR_WEIGHT * (batch["prior_weight"] * _posterior_loss(found, true, same_lepton)).mean()
+        + SPECTRUM_WEIGHT * _spectrum_loss(found, true, batch["prior_weight"])
     )
+
+
+def _log_pair_mass(tops: Tensor) -> Tensor:
+    return Particles.from_cartesian(Particles.in_gev(tops).cartesian().sum(-2)).mass.log()
 
 
 def _assignment_losses(found: PairEstimate, rows: Tensor, hypothesis_index: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,7 +68,7 @@ def _decay_loss(found: PairEstimate, w: Tensor, neutrino: Tensor, kinds: Tensor)
     return ((distance + 1.5 * off_shell) * (1 - has_lepton * hadronic)).mean()
 
 
-def posterior_loss(found: PairEstimate, true: Tensor, same_lepton: Tensor) -> Tensor:
+def _posterior_loss(found: PairEstimate, true: Tensor, same_lepton: Tensor) -> Tensor:
     """Each event's negative log-likelihood, summed over those orders of the true tops that the leptons allow."""
     mixture, axes = found.posterior, found.posterior_axes
     misses = torch.stack([true, true.flip(1)], 1)[..., :3] - found.stages[-1].detach()[:, None, :, :3]
@@ -75,3 +85,24 @@ def posterior_loss(found: PairEstimate, true: Tensor, same_lepton: Tensor) -> Te
     )
     allowed = agreeing == agreeing.amax(1, keepdim=True)
     return -torch.where(allowed, each.logsumexp(-1), -torch.inf).logsumexp(1)
+
+
+def _spectrum_loss(found: PairEstimate, true: Tensor, weight: Tensor) -> Tensor:
+    """How far the batch's draws are from its true tops in the cumulative distribution of the pair mass.
+
+    It is zero for the exact posterior. Gaussians that are fitted by likelihood alone fill the hollow of a curved
+    posterior, which puts a tenth too many draws at the pair's threshold.
+    """
+    mixture, tops = found.posterior, found.stages[-1].detach().unsqueeze(1)
+    matrix = mixture[..., LOG_DIAGONAL].exp().diag_embed()
+    matrix[..., ROWS, COLUMNS] = mixture[..., BELOW_DIAGONAL]
+    noise = torch.randn_like(mixture[..., MEAN]).unsqueeze(-1)
+    residuals = mixture[..., MEAN] + torch.linalg.solve_triangular(matrix, noise, upper=False).squeeze(-1)
+    steps = torch.einsum("ecta,etax->ectx", residuals.unflatten(-1, (2, 3)), found.posterior_axes)
+    drawn = tops + nn.functional.pad(steps, (0, 1))
+    drawn = torch.cat([drawn[..., :2], drawn[..., 2:3].clamp(-5, 5), drawn[..., 3:]], -1)
+    edges = (torch.tensor(_SPECTRUM_EDGES, device=true.device) / GEV).log()
+    below, truly_below = (((edges - _log_pair_mass(own).unsqueeze(-1)) / 0.015).sigmoid() for own in (drawn, true))
+    below = (mixture[..., LOGIT].softmax(-1).unsqueeze(1) @ below).squeeze(1)
+    fraction = below.detach().mean(0)
+    return ((weight @ (below - truly_below) / len(weight)).square() / (fraction * (1 - fraction) + 0.02)).sum()

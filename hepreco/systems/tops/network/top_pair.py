@@ -40,11 +40,8 @@ class PairEstimate(NamedTuple):
 class TopPairTransformer(Transformer):
     def __init__(self, size: Size) -> None:
         super().__init__(size, n_tops=2, n_kinds=len(Kind))
-        self.laboratory_rapidity = size.laboratory_rapidity
         # New paths start silent, so that a training can start from a covariant model and lose nothing.
         self.further = silent(nn.Linear(_TAG_LEVELS + 1, size.width, bias=False))
-        if self.laboratory_rapidity:
-            self.object_rapidity, self.top_rapidity = (silent(nn.Linear(4, size.width, bias=False)) for _ in range(2))
         self.products = AssignmentHead(size.width)
         self.from_token = nn.Linear(size.width, size.pair_width, bias=False)
         self.relation = mlp(size.pair_width + 9, 3 * size.pair_width, size.pair_width + 2)
@@ -92,15 +89,11 @@ class TopPairTransformer(Transformer):
         )
         seen = _particles(objects)
         centre = centre_of(seen.px, seen.py, seen.rapidity, 1 - is_met - is_extra)
-        # An event that goes backwards is mirrored, so the network need not learn everything twice.
-        side = torch.where(centre < 0, -1.0, 1.0).to(centre.dtype) if self.laboratory_rapidity else 1
-        particles = Particles.of(seen.px, seen.py, (1 - is_met) * (seen.rapidity - centre) * side, seen.mass)
+        particles = Particles.of(seen.px, seen.py, (1 - is_met) * (seen.rapidity - centre), seen.mass)
 
         levels = (level.unsqueeze(-1) == torch.arange(_TAG_LEVELS, device=kind.device)) * is_jet.unsqueeze(-1)
         tokens = self.embed(particles.scalars()) + self.kind(kind.long())
         tokens = tokens + self.further(torch.cat([levels, (charge * is_lepton).unsqueeze(-1)], -1))
-        if self.laboratory_rapidity:
-            tokens = tokens + self.object_rapidity(_in_laboratory(particles, centre * side))
         tokens = self.encode(tokens, particles)
 
         assignment = self.assign(tokens)
@@ -111,19 +104,17 @@ class TopPairTransformer(Transformer):
         lepton = w_products * is_lepton.unsqueeze(1)
 
         tops, state, tokens, weights, known = self._start(tokens, particles, first_guess, choice)
-        if self.laboratory_rapidity:
-            state = state + self.top_rapidity(_in_laboratory(tops, centre * side))
         stages = []
         for layer in self.decoder:
             tops, state, _ = layer(tops, state, particles, tokens, weights, known)
-            stages.append(tops.placed(centre, side))
+            stages.append(tops.placed(centre))
 
         state, details = self.heads(stages[-1], state)
         tops = Particles(*(field.detach() for field in tops))
         parts = torch.stack([b, w_products, is_met.unsqueeze(1).expand_as(b)], 2)
-        w_or_neutrino = self.decay(tops, state, particles, parts, lepton.amax(-1)).placed(centre, side)
+        w_or_neutrino = self.decay(tops, state, particles, parts, lepton.amax(-1)).placed(centre)
         w = Particles.from_cartesian(lepton @ seen.cartesian() + Particles.in_gev(w_or_neutrino).cartesian())
-        posterior = self.posterior(tops, state, torch.ones_like(tops.pt) * side)
+        posterior = self.posterior(tops, state)
         return PairEstimate(stages, assignment, hypotheses, choice, lepton, w_or_neutrino, w, details, *posterior)
 
     def _start(
@@ -154,9 +145,3 @@ def _particles(objects: Tensor) -> Particles:
     pt, eta, phi, mass = objects[..., :4].unbind(-1)
     rapidity = (pt * eta.sinh() / (pt * pt + mass * mass + 1e-6).sqrt()).asinh()
     return Particles.of(pt * phi.cos() / GEV, pt * phi.sin() / GEV, rapidity, mass.relu() / GEV)
-
-
-def _in_laboratory(particles: Particles, centre: Tensor) -> Tensor:
-    """What tells how near the detector's edge a particle is, and how fast the event moves along the beam."""
-    rapidity = particles.rapidity + centre
-    return torch.stack([rapidity, rapidity.abs(), rapidity * rapidity / 4, centre.expand_as(rapidity)], -1)
