@@ -21,9 +21,10 @@ class TopPairMass(processor.ProcessorABC):
         muons = events.Muon[(events.Muon.pt > 30) & (abs(events.Muon.eta) < 2.4)]
         jets = events.Jet[(events.Jet.pt > 25) & (abs(events.Jet.eta) < 2.4)]
         jets = jets[ak.all(jets.metric_table(muons) > 0.4, axis=2)]
-        jets["btag"] = jets.btagDeepFlavB > 0.2783
+        jets["btag"] = jets.btagDeepFlavB > 0.3086  # the medium working point of 2022
+        met = events.PuppiMET if "PuppiMET" in events.fields else events.MET  # Run 3's jets go with PuppiMET
 
-        tops = self.model.predict(hepreco.Objects(jets=jets, muons=muons, met=events.MET))
+        tops = self.model.predict(hepreco.Objects(jets=jets, muons=muons, met=met))
 
         selected = (ak.num(muons) == 1) & (ak.num(jets) >= 4)
         pair = tops[selected, 0] + tops[selected, 1]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import awkward as ak
 import numpy as np
+import pytest
 import uproot
 import yaml
 from coffea.nanoevents import NanoAODSchema, NanoEventsFactory
@@ -107,3 +108,15 @@ def run_examples(page, **names):
     for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(example, names)
     return names
+
+
+def refused(folder, match, **settings):
+    """The run stops with one line, and before it has written any result."""
+    with pytest.raises(hepreco.HeprecoError, match=match) as caught:
+        run(folder, **settings)
+    assert "\n" not in str(caught.value)
+    assert not (folder / "out/.checkpoint").exists()
+
+
+def part(columns, keep):
+    return {name: column[keep] for name, column in columns.items()}
