@@ -56,7 +56,9 @@ def test_files_that_are_compared_get_the_same_choices_or_the_run_asks(data, tmp_
 
     refused(tmp_path, "btagCSVV2.*selection.btag", datasets=beside_dy("nanoAOD_2015_CMS_Open_Data_ttbar"))
     refused(tmp_path, "PuppiMET.*selection.met", datasets=beside_dy("nano_tt_v12"))
-    refused(tmp_path, "is of 2017, but the year is given as 2018", datasets=beside_dy("pfnano"), selection={"year": 2018})
+    refused(
+        tmp_path, "is of 2017, but the year is given as 2018", datasets=beside_dy("pfnano"), selection={"year": 2018}
+    )
 
 
 def test_a_cut_on_btags_needs_the_year_of_a_file_without_a_date(tmp_path):
@@ -64,7 +66,10 @@ def test_a_cut_on_btags_needs_the_year_of_a_file_without_a_date(tmp_path):
     datasets = {"x": {"files": write(tmp_path / "a.root", columns | {"Jet_rawFactor": 0 * columns["Jet_pt"]})}}
     settings = {"datasets": datasets, "regions": {"r": "count(bjets) >= 1"}}
     refused(tmp_path, "set selection.year", **settings)
-    assert run(tmp_path, selection={"year": 2017}, **settings).provenance["analysis"]["selection"]["btag_threshold"] == 0.304
+    assert (
+        run(tmp_path, selection={"year": 2017}, **settings).provenance["analysis"]["selection"]["btag_threshold"]
+        == 0.304
+    )
 
 
 def test_the_identification_of_v12_is_mended(v12):
@@ -88,13 +93,18 @@ def test_a_jet_variation_moves_met_as_a_type_1_correction_does(v12):
 
 
 def test_what_a_variation_leaves_alone_does_not_pass_as_varied(data, tmp_path):
-    settings = {"datasets": {"tt": {"files": str(data / "cms/nano_tt_v12.root")}}, "jet_variations": {"jes": {"scale": 0.1}}}
+    settings = {
+        "datasets": {"tt": {"files": str(data / "cms/nano_tt_v12.root")}},
+        "jet_variations": {"jes": {"scale": 0.1}},
+    }
     for cut, name in (("count(FatJet) > 0", "FatJet"), ("MET_pt > 50", "MET"), ("PuppiMET_sumEt > 500", "PuppiMET")):
         refused(tmp_path, f"'unvaried: {name}'", regions={"r": cut}, **settings)
     with pytest.raises(hepreco.HeprecoError, match="a function reads FatJet"):
         analysis = hepreco.Analysis(regions={"r": lambda e: ak.num(e.events.FatJet) > 0}, models="none", **settings)
         hepreco.run(analysis, tmp_path / "out", workers=1)
-    results = run(tmp_path, regions={"fat": "count(FatJet) > 0", "met": "PuppiMET_pt > 50"}, unvaried="FatJet", **settings)
+    results = run(
+        tmp_path, regions={"fat": "count(FatJet) > 0", "met": "PuppiMET_pt > 50"}, unvaried="FatJet", **settings
+    )
     assert yield_of(results, "tt", "fat", "jes_up") == yield_of(results, "tt", "fat")
     assert yield_of(results, "tt", "met", "jes_up") != yield_of(results, "tt", "met")
 
@@ -109,7 +119,9 @@ def by_hand(jerc, events, source=None, sign=0):
     met, final = transverse(events.RawPuppiMET.pt, events.RawPuppiMET.phi), []
     for each, raw, em in ((jets, jets.pt * (1 - jets.rawFactor), jets.chEmEF + jets.neEmEF), (soft, soft.rawPt, 0)):
         inputs = ak.broadcast_arrays(each.area, each.eta, raw, events.Rho.fixedGridRhoFastjetAll)
-        factor = corrections.compound[f"{TAG}_L1L2L3Res_AK4PFPuppi"].evaluate(*(np.asarray(ak.flatten(a), float) for a in inputs))
+        factor = corrections.compound[f"{TAG}_L1L2L3Res_AK4PFPuppi"].evaluate(
+            *(np.asarray(ak.flatten(a), float) for a in inputs)
+        )
         pt = raw * ak.unflatten(factor, ak.num(raw))
         enters = (pt * (1 - each.muonSubtrFactor) > 15) & (em < 0.9)
         if source:
@@ -123,15 +135,25 @@ def test_corrected_jets_and_met_equal_correctionlibs(data, tmp_path, v12, jerc):
     settings = {"file": str(jerc), "simulation": TAG, "uncertainties": list(SOURCES)}
     calibrated = JetCalibration(JetCorrections(**settings), "tt", is_data=False)(v12, hepreco.Selection())
     regions = {"met": "met.pt > 60", "jets": "count(Jet_pt > 40) >= 4"}
-    results = run(tmp_path, datasets={"tt": {"files": str(data / "cms/nano_tt_v12.root")}}, jet_corrections=settings, regions=regions)
-    for source, way, sign in [(None, "", 0), *((s, way, sign) for s in SOURCES for way, sign in (("up", 1), ("down", -1)))]:
+    results = run(
+        tmp_path,
+        datasets={"tt": {"files": str(data / "cms/nano_tt_v12.root")}},
+        jet_corrections=settings,
+        regions=regions,
+    )
+    for source, way, sign in [
+        (None, "", 0),
+        *((s, way, sign) for s in SOURCES for way, sign in (("up", 1), ("down", -1))),
+    ]:
         found = calibrated.varied(f"jes_{source}", way) if source else calibrated.nominal()
         pt, met = by_hand(jerc, v12, source, sign)
         np.testing.assert_allclose(ak.flatten(found.Jet.pt), ak.flatten(pt), rtol=1e-5)
         np.testing.assert_allclose(transverse(found.PuppiMET.pt, found.PuppiMET.phi), met, atol=1e-3)
         for region, passes in (("met", abs(met) > 60), ("jets", ak.sum(pt > 40, axis=1) >= 4)):
             expected = np.asarray(v12.genWeight, float)[np.asarray(passes)].sum()
-            assert yield_of(results, "tt", region, f"jes_{source}_{way}" if source else "nominal") == pytest.approx(expected)
+            assert yield_of(results, "tt", region, f"jes_{source}_{way}" if source else "nominal") == pytest.approx(
+                expected
+            )
 
 
 @pytest.mark.parametrize("matched", [True, False])
@@ -167,7 +189,13 @@ def test_smearing_widens_the_resolution_by_its_scale_factor(jerc, matched):
 def test_a_veto_map_drops_events_with_a_good_jet_in_it(data, tmp_path, v12, jerc):
     from correctionlib import schemav2 as schema
 
-    cells = {"nodetype": "multibinning", "inputs": ["eta", "phi"], "edges": [[-5.191, 1, 5.191], [-np.pi, 2, np.pi]], "content": [0, 0, 0, 100], "flow": "error"}
+    cells = {
+        "nodetype": "multibinning",
+        "inputs": ["eta", "phi"],
+        "edges": [[-5.191, 1, 5.191], [-np.pi, 2, np.pi]],
+        "content": [0, 0, 0, 100],
+        "flow": "error",
+    }
     veto = schema.Correction(
         name="map",
         version=1,
@@ -175,7 +203,9 @@ def test_a_veto_map_drops_events_with_a_good_jet_in_it(data, tmp_path, v12, jerc
         output={"name": "vetoed", "type": "real"},
         data={"nodetype": "category", "input": "type", "content": [{"key": "jetvetomap", "value": cells}]},
     )
-    (tmp_path / "veto.json").write_text(schema.CorrectionSet(schema_version=2, corrections=[veto]).model_dump_json(exclude_unset=True))
+    (tmp_path / "veto.json").write_text(
+        schema.CorrectionSet(schema_version=2, corrections=[veto]).model_dump_json(exclude_unset=True)
+    )
     settings = {"file": str(jerc), "simulation": TAG, "veto_map": {"file": "veto.json", "name": "map"}}
     results = run(tmp_path, datasets={"tt": {"files": str(data / "cms/nano_tt_v12.root")}}, jet_corrections=settings)
     every = hepreco.Selection(jets={"min_pt": 0, "max_eta": 9, "id_bits": 6}, overlap_dr=0)(v12).jets

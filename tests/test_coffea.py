@@ -13,7 +13,9 @@ import hepreco
 
 
 def runner(**options):
-    return Runner(IterativeExecutor(status=False), schema=NanoAODSchema, metadata_cache={}, **{"chunksize": 400} | options)
+    return Runner(
+        IterativeExecutor(status=False), schema=NanoAODSchema, metadata_cache={}, **{"chunksize": 400} | options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +23,15 @@ def analysis(tmp_path_factory):
     data = write(tmp_path_factory.mktemp("data") / "d.root", without_truth(branches(OTHER_SAMPLE, stop=600)))
     return hepreco.Analysis(
         luminosity=2,
-        datasets={"tt": {"files": SAMPLE, "cross_section": 800, "entries": {SAMPLE: [[100, 900]]}}, "d": {"files": data}},
-        regions={"control": lambda e: ak.num(e.jets) < 5, "signal": {"cut": "count(jets) >= 5", "blind": True}, "all": "True"},
+        datasets={
+            "tt": {"files": SAMPLE, "cross_section": 800, "entries": {SAMPLE: [[100, 900]]}},
+            "d": {"files": data},
+        },
+        regions={
+            "control": lambda e: ak.num(e.jets) < 5,
+            "signal": {"cut": "count(jets) >= 5", "blind": True},
+            "all": "True",
+        },
         weights={"sf": {"nominal": "1 - 2 / jets.pt", "up": "1"}},
         jet_variations={"jer": {"resolution": 0.1}},
     )
@@ -63,7 +72,9 @@ def test_the_example_processor_runs_on_nanoaod_v15(data):
     spec = importlib.util.spec_from_file_location("own_selection", ROOT / "processors/own_selection.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     for name in ("nano_tt_v15", "nano_tt_v12"):
-        events = NanoEventsFactory.from_root({str(data / f"cms/{name}.root"): "Events"}, schemaclass=NanoAODSchema).events()
+        events = NanoEventsFactory.from_root(
+            {str(data / f"cms/{name}.root"): "Events"}, schemaclass=NanoAODSchema
+        ).events()
         mass = module.TopPairMass().process(events)["mass"]
     assert mass.sum().value > 0
 

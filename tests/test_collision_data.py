@@ -79,13 +79,17 @@ def test_no_output_gives_a_blinded_yield(tmp_path, recorded):
     data = results.datasets["d"]
     assert results.blinded == ["signal", "inside", "inclusive"]
     assert yield_of(results, "d", "control") == yield_of(seen, "d", "control")
-    assert all(not h[region, ...].values(flow=True).any() for h in every_histogram(data).values() for region in results.blinded)
+    assert all(
+        not h[region, ...].values(flow=True).any() for h in every_histogram(data).values() for region in results.blinded
+    )
     assert (data.counts, data.cutflow, data.region_cutflows, data.sum_of_weights) == ({}, {}, {}, 0)
     assert [path.parent.name for path in (tmp_path / "out").glob("*/*/*.root")] == ["tt", "tt"]
     assert set(results.provenance["files"]["d"].values()) == {None}
     texts = [*lines, *(path.read_text() for path in (tmp_path / "out").iterdir() if path.suffix in (".csv", ".tex"))]
     texts.append((tmp_path / "out/summary.json").read_text())
-    assert not [secret for secret in secrets for text in texts if re.search(rf"(?<![\w.-]){secret}(\.0)?(?![\w.])", text)]
+    assert not [
+        secret for secret in secrets for text in texts if re.search(rf"(?<![\w.-]){secret}(\.0)?(?![\w.])", text)
+    ]
     with uproot.open(tmp_path / "out/templates.root") as templates:
         assert [region for region in REGIONS if f"{region}/met/data" in templates] == ["control"]
 
@@ -112,7 +116,11 @@ def test_a_simulated_dataset_named_data_keeps_its_templates(tmp_path, recorded):
 
 
 def test_two_eras_in_one_run_equal_the_sum_of_two_runs(tmp_path, recorded):
-    simulation = write(tmp_path / "tt.root", branches(stop=1500) | {k: v for k, v in recorded.items() if "HLT" in k}, {"genEventCount": 1500})
+    simulation = write(
+        tmp_path / "tt.root",
+        branches(stop=1500) | {k: v for k, v in recorded.items() if "HLT" in k},
+        {"genEventCount": 1500},
+    )
     eras, datasets = {}, {}
     for era, entries, luminosity, trigger, threshold, factor in (
         ("early", slice(750), 2, "HLT_IsoMu27", 0.3, 0.9),

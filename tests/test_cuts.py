@@ -54,12 +54,16 @@ def test_an_object_cut_reaches_overlap_removal_and_further_collections_are_selec
     assert yield_of(results, "tt", "many") == ak.sum(ak.num(without_muons.jets) >= 5)
     assert ak.sum(ak.num(without_muons.jets)) > ak.sum(ak.num(hepreco.Selection()(events).jets))
     gen = events.GenJet
-    assert yield_of(results, "tt", "gen") == ak.sum(ak.sum((gen.pt >= 60) & (abs(gen.eta) <= 2.5) & (gen.mass > 8), axis=1) >= 2)
+    assert yield_of(results, "tt", "gen") == ak.sum(
+        ak.sum((gen.pt >= 60) & (abs(gen.eta) <= 2.5) & (gen.mass > 8), axis=1) >= 2
+    )
 
 
 def test_a_model_keeps_its_own_acceptance_and_runs_only_where_it_matters(tmp_path, events, cpt, monkeypatch):
     seen, network = [], hepreco.Model.network
-    monkeypatch.setattr(hepreco.Model, "network", lambda model, batch: seen.append(len(batch["objects"])) or network(model, batch))
+    monkeypatch.setattr(
+        hepreco.Model, "network", lambda model, batch: seen.append(len(batch["objects"])) or network(model, batch)
+    )
     cut = "count(jets) >= 4 and max(cpt.pt) > 150"
     results = run(tmp_path, datasets=TT, models="cpt", selection={"jets": {"min_pt": 50}}, regions={"r": cut})
     enough = ak.num(hepreco.Selection(jets={"min_pt": 50})(events).jets) >= 4
@@ -78,7 +82,9 @@ def test_a_model_is_evaluated_only_on_events_with_as_many_tops_as_it_gives(tmp_p
         other["GenPart_genPartIdxMother"] < 0, -1, other["GenPart_genPartIdxMother"] + ak.num(one["GenPart_pt"])
     )
     four = {k: ak.concatenate([v, other[k]], axis=1) if k.startswith(("GenPart", "Jet")) else v for k, v in one.items()}
-    results = run(tmp_path, datasets={"tttt": {"files": write(tmp_path / "a.root", four)}}, models=["cpt-ttH", "cpt-tttt"])
+    results = run(
+        tmp_path, datasets={"tttt": {"files": write(tmp_path / "a.root", four)}}, models=["cpt-ttH", "cpt-tttt"]
+    )
     found, selected = results.datasets["tttt"].evaluations["tops"], results.datasets["tttt"].counts["selected"]
     assert found["cpt_ttH/pt/error"].sum(flow=True).value == 0
     assert found["cpt_tttt/pt/error"].sum(flow=True).value == 4 * selected > 0

@@ -16,7 +16,9 @@ def test_two_axes(tmp_path, events):
     objects = hepreco.Selection()(events)
     x, y = (np.asarray(ak.flatten(a[objects.passed])) for a in ak.broadcast_arrays(objects.jets.pt, events.MET.pt))
     stored = hepreco.Results.load(tmp_path / "out").datasets["tt"].matrices["map"]
-    np.testing.assert_array_equal(stored["selected", "nominal", :, :].values(), np.histogram2d(x, y, [EDGES, [0, 50, 100, 150]])[0])
+    np.testing.assert_array_equal(
+        stored["selected", "nominal", :, :].values(), np.histogram2d(x, y, [EDGES, [0, 50, 100, 150]])[0]
+    )
     assert "map" not in results.observables
 
 
@@ -37,9 +39,14 @@ def test_a_response_with_its_misses_and_fakes_adds_up(tmp_path, events):
     true, measured = np.asarray(events.GenMET.pt), np.asarray(events.MET.pt)
     generated = np.histogram(true[fiducial], [-1, 0, 50, 400, np.inf])[0]
     for variation in ("nominal", "sf_up", "jes_down"):
-        response, misses, fakes = (tt.matrices[f"missing/{part}"]["lepton", variation, ...].values(flow=True) for part in ("response", "misses", "fakes"))
+        response, misses, fakes = (
+            tt.matrices[f"missing/{part}"]["lepton", variation, ...].values(flow=True)
+            for part in ("response", "misses", "fakes")
+        )
         np.testing.assert_allclose(response.sum(axis=0) + misses, generated)
-        np.testing.assert_allclose(response.sum(axis=1) + fakes, tt.histograms["missing"]["lepton", variation, :].values(flow=True))
+        np.testing.assert_allclose(
+            response.sum(axis=1) + fakes, tt.histograms["missing"]["lepton", variation, :].values(flow=True)
+        )
         assert fakes.sum() > 0
     leptons = np.asarray(ak.num(objects.electrons) + ak.num(objects.muons))
     keep = fiducial & (leptons > 0)

@@ -29,7 +29,11 @@ def test_data_with_a_dummy_cross_section_is_never_stacked(tmp_path):
     refused(tmp_path, "'data: true' or 'data: false'", fileset=listing(1), **settings)
     for own in ({"fileset": listing(1), "datasets": {"d": {"data": True}}}, {"fileset": listing(315_267)}):
         results = run(tmp_path, **own, **settings)
-        assert (results.datasets["d"].kind, list(results.groups), yield_of(results, "d", "signal")) == ("data", ["tt"], 0)
+        assert (results.datasets["d"].kind, list(results.groups), yield_of(results, "d", "signal")) == (
+            "data",
+            ["tt"],
+            0,
+        )
 
 
 def test_a_mistyped_source_of_truth_is_refused(tmp_path):
@@ -113,7 +117,9 @@ def test_one_huge_weight_is_refused_and_a_steep_spectrum_is_not(tmp_path):
     results = run(tmp_path, luminosity=1, datasets={"tt": spiked | {"generator_weights": "sign"}})
     assert yield_of(results, "tt") == pytest.approx(2433)
     steep = dataset("steep.root", np.random.default_rng(1).uniform(15, 7000, 3000) ** -4.5)
-    assert yield_of(run(tmp_path, luminosity=1, datasets={"tt": steep}, regions=EVERYTHING), "tt", "all") == pytest.approx(3000)
+    assert yield_of(
+        run(tmp_path, luminosity=1, datasets={"tt": steep}, regions=EVERYTHING), "tt", "all"
+    ) == pytest.approx(3000)
 
 
 def test_simulated_events_in_two_files_of_one_process_are_refused(tmp_path):
@@ -122,7 +128,11 @@ def test_simulated_events_in_two_files_of_one_process_are_refused(tmp_path):
     grouped = {"a": {"files": str(SAMPLE), "group": "tt"}, "b": {"files": some, "group": "tt"}}
     refused(tmp_path, "hold some of the same events", datasets=grouped)
     # Two samples may well number their events alike.
-    alike = write(tmp_path / "alike.root", branches(OTHER_SAMPLE, stop=100) | {k: v for k, v in branches(stop=100).items() if k in ("run", "luminosityBlock", "event")})
+    alike = write(
+        tmp_path / "alike.root",
+        branches(OTHER_SAMPLE, stop=100)
+        | {k: v for k, v in branches(stop=100).items() if k in ("run", "luminosityBlock", "event")},
+    )
     assert run(tmp_path, datasets={"tt": {"files": [str(SAMPLE), alike]}}).datasets["tt"].counts["events"] == 3100
 
 

@@ -34,7 +34,13 @@ def random_events(rng, n, runs, *, simulated):
             "MET_pt": float(rng.exponential(50)),
             "MET_phi": float(rng.uniform(-3, 3)),
             "Jet": [
-                {"pt": 15 + rng.exponential(30), "eta": rng.uniform(-3, 3), "phi": rng.uniform(-3, 3), "mass": 5.0, "btagDeepFlavB": rng.random()}
+                {
+                    "pt": 15 + rng.exponential(30),
+                    "eta": rng.uniform(-3, 3),
+                    "phi": rng.uniform(-3, 3),
+                    "mass": 5.0,
+                    "btagDeepFlavB": rng.random(),
+                }
                 for _ in range(rng.integers(0, 7))
             ],
         }
@@ -45,7 +51,9 @@ def random_events(rng, n, runs, *, simulated):
 def written(path, events):
     array = ak.Array(events)
     columns = {name: array[name] for name in array.fields if name != "Jet"}
-    return write(path, columns | {f"Jet_{field}": array.Jet[field] for field in array.Jet.fields}, {"genEventCount": len(events)})
+    return write(
+        path, columns | {f"Jet_{field}": array.Jet[field] for field in array.Jet.fields}, {"genEventCount": len(events)}
+    )
 
 
 def selected(event, threshold, scale):
@@ -53,7 +61,11 @@ def selected(event, threshold, scale):
         event["MET_pt"] * f(event["MET_phi"]) - scale * sum(j["pt"] * f(j["phi"]) for j in event["Jet"])
         for f in (math.cos, math.sin)
     )
-    jets = [{"pt": j["pt"] * (1 + scale), "b": j["btagDeepFlavB"] >= threshold} for j in event["Jet"] if abs(j["eta"]) <= 2.5]
+    jets = [
+        {"pt": j["pt"] * (1 + scale), "b": j["btagDeepFlavB"] >= threshold}
+        for j in event["Jet"]
+        if abs(j["eta"]) <= 2.5
+    ]
     return {"jets": [jet for jet in jets if jet["pt"] >= 25], "met": math.hypot(x, y)}
 
 
@@ -73,18 +85,34 @@ def test_yields_equal_a_plain_loop(tmp_path, seed):
         return seen, inside
 
     for number in range(rng.integers(1, 3)):
-        era, runs, luminosity, threshold = f"e{number}", [10 * number + 2, 10 * number + 3], rng.uniform(1, 5), rng.uniform(0.3, 0.9)
+        era, runs, luminosity, threshold = (
+            f"e{number}",
+            [10 * number + 2, 10 * number + 3],
+            rng.uniform(1, 5),
+            rng.uniform(0.3, 0.9),
+        )
         certified = {runs[0]: [[1, 3]], runs[1]: [[2, 2]]}
         (tmp_path / f"{era}.json").write_text(json.dumps(certified))
-        eras[era] = {"luminosity": float(luminosity), "golden_json": f"{era}.json", "selection": {"btag_threshold": float(threshold)}}
+        eras[era] = {
+            "luminosity": float(luminosity),
+            "golden_json": f"{era}.json",
+            "selection": {"btag_threshold": float(threshold)},
+        }
 
         # Each primary dataset holds the events for which its triggers fired, so the datasets overlap.
-        streams = [[str(t) for t in part] for part in np.array_split(rng.permutation(TRIGGERS)[: rng.integers(2, 4)], rng.integers(1, 3))]
+        streams = [
+            [str(t) for t in part]
+            for part in np.array_split(rng.permutation(TRIGGERS)[: rng.integers(2, 4)], rng.integers(1, 3))
+        ]
         triggers = [trigger for stream in streams for trigger in stream]
         collisions = random_events(rng, 120, runs, simulated=False)
         for k, stream in enumerate(streams):
             held = [event for event in collisions if any(event[trigger] for trigger in stream)]
-            datasets[f"d{k}_{era}"] = {"files": written(tmp_path / f"d{k}_{era}.root", held), "triggers": stream, "era": era}
+            datasets[f"d{k}_{era}"] = {
+                "files": written(tmp_path / f"d{k}_{era}.root", held),
+                "triggers": stream,
+                "era": era,
+            }
         for event in collisions:
             is_certified = any(a <= event["luminosityBlock"] <= b for a, b in certified[event["run"]])
             if is_certified and any(event[trigger] for trigger in triggers):
@@ -92,11 +120,20 @@ def test_yields_equal_a_plain_loop(tmp_path, seed):
                     data[region] = data.get(region, 0) + 1
 
         for k in range(rng.integers(1, 3)):
-            name, events, cross_section = f"s{k}_{era}", random_events(rng, 80, [1], simulated=True), rng.uniform(1, 100)
+            name, events, cross_section = (
+                f"s{k}_{era}",
+                random_events(rng, 80, [1], simulated=True),
+                rng.uniform(1, 100),
+            )
             files = [written(tmp_path / f"{name}_{part}.root", events[40 * part : 40 * part + 40]) for part in (0, 1)]
             datasets[name] = {"files": files, "cross_section": float(cross_section), "era": era}
             norm = cross_section * luminosity / sum(event["genWeight"] for event in events)
-            variations = {"nominal": (0, nominal), "sf_up": (0, up), "jes_up": (scale, nominal), "jes_down": (-scale, nominal)}
+            variations = {
+                "nominal": (0, nominal),
+                "sf_up": (0, up),
+                "jes_up": (scale, nominal),
+                "jes_down": (-scale, nominal),
+            }
             for variation, (shift, weight) in variations.items():
                 expected |= {(name, region, variation): 0 for region in cuts}
                 for event in (event for event in events if any(event[trigger] for trigger in triggers)):

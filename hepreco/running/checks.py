@@ -14,5 +14,7 @@ def check(plan: Plan) -> None:
     for name, file in plan.each_file():
         if name in plan.simulation:
             variations.check_all_is_varied(analysis.of_dataset(name), plan.selections[name, file.path], file.branches)
+        if name in plan.simulation and file.is_skim and any(o and o.truth for o in analysis.observables.values()):
+            raise HeprecoError(f"{file.path}: a skim lacks the events that a response matrix needs for its misses")
         if analysis.friend_trees and file.n_read != file.n_events:
             raise HeprecoError(f"{file.path}: a friend tree needs all its entries, but the dataset asks for only some")

@@ -34,7 +34,7 @@ class DataQuality:
 
     def __init__(self, plan: Plan, dataset: str) -> None:
         analysis = plan.analysis.of_dataset(dataset)
-        self._filters, self._triggers = analysis.met_filters, triggers_of(analysis, dataset)
+        self._filters, self._triggers = plan.filters(dataset), triggers_of(analysis, dataset)
         self._has_golden_json = analysis.golden_json is not None
         is_real = plan.kind(dataset) == "data"  # pseudo-data has no real runs
         self._certified = _lumi_mask(analysis.golden_json) if analysis.golden_json and is_real else None

@@ -7,7 +7,7 @@ from hepreco.report.distribution import sums_of
 from hepreco.report.stored import DatasetResult, Loss, Step
 from hepreco.running.plan import Plan
 from hepreco.running.processor import Sums
-from hepreco.running.weights import Finishing
+from hepreco.running.weights import Finishing, to_store
 
 _MOST_NOT_FINITE = 0.1  # of a dataset's events
 
@@ -82,6 +82,21 @@ def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) 
         scan=scaled(sums.get("scan", {})),
         examples={model: found[0] for model, found in sums.get("examples", {}).items() if found},
     )
+
+
+def for_a_skim(plan: Plan, name: str, every: dict[str, Sums], n_read: int) -> tuple[dict[str, float], dict[str, float]]:
+    """The factor that normalises each variation's weights, and the part of the dataset's sums that `n_read` entries have."""
+    sums, finished = every[name], Finishing(plan, name, every[name]["weight_sums"])
+    ones = sums["yields"].copy()
+    sums_of(ones)[0][...] = _scale(plan, name, every)
+    scaled = finished({"": ones})[""]
+    factors = dict(zip(scaled.axes["variation"], map(float, scaled.values()[0, :, 0]), strict=True))
+    generated = sum(file.runs.get("genEventCount", 0) for file in plan.files[name])
+    is_of_events = plan.analysis.datasets[name].sum_of_weights in (None, "events")
+    totals = {"genEventCount": sums["entries"] if is_of_events else max(generated, sums["entries"])}
+    totals |= {"genEventSumw": _sum_of_weights(plan, name, sums), **to_store(finished.sums)}
+    fraction = n_read / sums["entries"] if sums["entries"] else 1 / len(plan.files[name])
+    return factors, {key: total * fraction for key, total in totals.items()} if name in plan.simulation else {}
 
 
 def _scale(plan: Plan, name: str, every: dict[str, Sums]) -> float:

@@ -35,6 +35,12 @@ class Plan:
             return "simulation"
         return "pseudo-data" if any(file.simulated for file in self.files[dataset]) else "data"
 
+    def filters(self, dataset: str) -> tuple[str, ...]:
+        """The flags that its events must pass: the analysis's, or else those of the files' format."""
+        analysis = self.analysis.of_dataset(dataset)
+        own = dict.fromkeys(name for file in self.files[dataset] for name in file.filters)
+        return analysis.met_filters if "met_filters" in analysis.model_fields_set else tuple(own)
+
     def each_file(self) -> Iterator[tuple[str, Survey]]:
         return ((name, file) for name, files in self.files.items() for file in files)
 
@@ -132,8 +138,11 @@ def _settled(name: str, dataset: Dataset, files: list[Survey]) -> Dataset:
     examples = {file.simulated: file.path for file in files}
     if len(examples) > 1:
         raise HeprecoError(f"dataset '{name}' mixes simulation ({examples[True]}) and data ({examples[False]})")
-    if dataset.sum_of_weights is None and any(file.is_filtered for file in files):
-        # Not a skim: the weights of the events that were kept already stand for those that were not.
+    if (
+        dataset.sum_of_weights is None
+        and all(file.keeps_its_sums or not file.is_skim for file in files)
+        and any(file.keeps_its_sums for file in files)
+    ):
         dataset = dataset.model_copy(update={"sum_of_weights": "runs"})
     if dataset.data is not None:
         return dataset

@@ -23,6 +23,7 @@ from hepreco.running.analysis import Analysis
 from hepreco.running.data_quality import DataQuality, era_triggers
 from hepreco.running.observables import Booking, Weighted, observables_of
 from hepreco.running.plan import Plan
+from hepreco.running.skim import SkimmedChunk
 from hepreco.running.variations import DIRECTIONS, changes_the_jets, scan_points, systematics
 from hepreco.running.view import TRUTH, Models, View
 from hepreco.running.weights import weights_of
@@ -95,7 +96,11 @@ class DatasetProcessor:
         self.branches = branches_of(plan.analysis, dataset, selection, models)
         if not self._has_tops and not self._reads_the_generator_record():
             self.branches -= truth.BRANCHES
-        self.reads_lazily = analysis.has_functions
+        self.has_functions = analysis.has_functions
+        self.reads_lazily = analysis.has_functions or analysis.skim is not None
+        # A later run must be able to make the same choices from the skim.
+        self._skimmed_branches = self.branches | analysis.selection.branches() | set(EVENT_ID)
+        self._skimmed_branches |= {branch for file in plan.files[dataset] for branch in file.branches} - truth.BRANCHES
 
     def _name(self, source: str, direction: str) -> str:
         return f"{self._analysis.systematic_of(self._dataset, source)}_{direction}"
@@ -127,9 +132,19 @@ class DatasetProcessor:
             return self._selected(self._view(vary()), generator, nominal.cuts[_FINITE], quality)
 
         sums = self._booking.empty()
-        sums["values_not_finite"] = self._fill(sums, nominal, generator, [NOMINAL, *self._weights.variations])
-        for name, vary in varied:
-            self._fill(sums, under(vary), generator, [name])
+        skim = None
+        if self._analysis.skim and self._may_show("skim"):
+            skim = SkimmedChunk(
+                self._analysis.skim, list(self._analysis.regions), stored, None if self._is_data else generator
+            )
+        views = itertools.chain(
+            [([NOMINAL, *self._weights.variations], nominal)], (([name], under(vary)) for name, vary in varied)
+        )
+        for names, selected in views:
+            sums.setdefault("values_not_finite", self._fill(sums, selected, generator, names))
+            if skim:
+                skim.add(selected.view.scope, selected.regions, names, selected.weights)
+        sums["parts"] = {"skim": skim.part(self._skimmed_branches)} if skim else {}
         sums |= {"overlaps": self._overlaps(nominal.regions), "not_finite": int((~nominal.cuts[_FINITE]).sum())}
         sums |= self._counts(nominal, jets, tops, generator) if self._may_show("cutflow") else {}
         if not self._is_data:
@@ -138,7 +153,7 @@ class DatasetProcessor:
                 sums["scan"] |= self._scanned(point, under(partial(scanned, events)), tops)
         if writes_friends:
             outputs = {name: view.output(name) for name in self._models}
-            sums["friends"] = [friends.entries(events, outputs, nominal.passed)]
+            sums["parts"]["friends"] = friends.entries(events, outputs, nominal.passed)
         return sums
 
     def _calibrated(

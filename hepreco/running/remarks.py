@@ -60,8 +60,8 @@ def _dataset(plan: Plan, name: str) -> Iterator[str]:
         yield f"Certified luminosity: {analysis.golden_json.rpartition('/')[2]}."
     if triggers := triggers_of(analysis, name):
         yield f"Trigger: {' or '.join(sorted(triggers))}."
-    if analysis.met_filters:
-        yield f"MET filters: {', '.join(analysis.met_filters)}."
+    if filters := plan.filters(name):
+        yield f"Event filters: {', '.join(filters)}."
     if analysis.jet_corrections:
         yield "Jets are corrected anew from their raw momenta, and MET with them."
     weights = "the signs of the generator weights" if dataset.generator_weights == "sign" else "the generator weights"

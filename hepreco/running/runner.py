@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +19,19 @@ from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.io.event_file import Layout
 from hepreco.model import Model
 from hepreco.parallel import Processes
-from hepreco.paths import slug
 from hepreco.physics.collections import without_collections
 from hepreco.physics.variations import BRANCHES as JET_VARIATION_BRANCHES
 from hepreco.physics.variations import Variation
 from hepreco.progress import progress_bar
 from hepreco.report.stored import Results
-from hepreco.running import friends, remarks
+from hepreco.running import remarks, skim
 from hepreco.running.analysis import Analysis, alias
 from hepreco.running.checkpoint import Checkpoint, fingerprint
 from hepreco.running.checks import check
 from hepreco.running.executors import Executor
-from hepreco.running.normalisation import blinded_regions, normalised
+from hepreco.running.normalisation import blinded_regions, for_a_skim, normalised
 from hepreco.running.open_files import Opener
+from hepreco.running.parts import Parts
 from hepreco.running.plan import make_plan
 from hepreco.running.processor import DatasetProcessor, Sums, branches_of
 from hepreco.running.selections import settle_selections
@@ -181,29 +180,45 @@ class Run:
             raise HeprecoError(f"dataset '{entries.dataset}': a function reads {unvaried_message(name)}")
 
     def process(self, output: Path, staging: Path, chunk_size: int) -> tuple[Results, Checkpoint]:
-        """Friend trees go to `staging`. The caller removes the checkpoint once the results are safe."""
+        """Friend trees and skims go to `staging`. The caller removes the checkpoint once the results are safe."""
         chunks = self._chunks(chunk_size)
         self.dry_run(chunk_size)
         # There is no telling whether a user's function still does what it did.
-        has_code = self._variations or any(processor.reads_lazily for processor in self.job.processors.values())
+        has_code = self._variations or any(processor.has_functions for processor in self.job.processors.values())
         checkpoint = Checkpoint(
             output, uuid.uuid4().hex if has_code else fingerprint(self.plan, self.models, chunk_size)
         )
         resumed, sums = checkpoint.load()
+        parts = {kind: Parts(checkpoint.folder, kind) for kind in ("friends", "skim")}
         with progress_bar("Events", sum(chunk.stop - chunk.start for chunk in chunks[resumed:])) as advance:
             for number, result in enumerate(self._executor.map(self.job, chunks[resumed:]), start=resumed):
                 chunk = chunks[number]
-                for friend in result.pop("friends", ()):
-                    friends.save_part(friend, checkpoint.folder, number)
+                for kind, part in result.pop("parts", {}).items():
+                    parts[kind].save(number, part)
                 sums[chunk.dataset] = accumulate([result], sums.get(chunk.dataset))
                 checkpoint.save(number + 1, sums)
                 advance(chunk.stop - chunk.start)
 
         results = self.results(sums)
         results.provenance.update(chunks=len(chunks), resumed_chunks=resumed)
-        if self.plan.analysis.friend_trees:
-            results.provenance["friends"] = _write_friends(chunks, checkpoint.folder, staging)
+        self._join(parts, chunks, sums, staging)
+        results.provenance.update({kind: own.written for kind, own in parts.items() if own.written})
         return results, checkpoint
+
+    def _join(self, parts: dict[str, Parts], chunks: list[Entries], sums: dict[str, Sums], staging: Path) -> None:
+        """Write each input file's friend tree and skim."""
+        numbers: dict[tuple[str, str], list[int]] = {}
+        for number, chunk in enumerate(chunks):
+            numbers.setdefault((chunk.dataset, chunk.path), []).append(number)
+        for name, file in self.plan.each_file():
+            own = numbers[name, file.path]
+            if parts["friends"].saved(own) == own:  # with lost entries, it could not be aligned
+                with parts["friends"].file_for(staging, name, file.path) as output:
+                    parts["friends"].join(output, "Friends", own)
+            if saved := parts["skim"].saved(own):
+                n_read = sum(chunks[number].stop - chunks[number].start for number in saved)
+                with parts["skim"].file_for(staging, name, file.path) as output:
+                    skim.write(output, parts["skim"], saved, file, *for_a_skim(self.plan, name, sums, n_read))
 
     def results(self, sums: dict[str, Sums]) -> Results:
         """From each dataset's sums over all its chunks."""
@@ -252,16 +267,3 @@ class Run:
                 for name, files in self.plan.files.items()
             },
         }
-
-
-def _write_friends(chunks: list[Entries], parts: Path, staging: Path) -> dict[str, str]:
-    """Returns the input file of each friend. A file with lost entries gets none, as it could not be aligned."""
-    written: dict[str, str] = {}
-    for (dataset, path), group in groupby(range(len(chunks)), lambda n: (chunks[n].dataset, chunks[n].path)):
-        name = f"friends/{slug(dataset)}/{slug(Path(path).stem)}.root"
-        if name.casefold() in map(str.casefold, written):
-            name = f"{name.removesuffix('.root')}_{slug(f'{dataset}/{path}')[-6:]}.root"
-        if friends.has_parts(parts, numbers := list(group)):
-            friends.join_parts(parts, numbers, staging / name)
-            written[name] = path
-    return written

@@ -46,6 +46,7 @@ def settle_selections(plan: Plan, models: Models) -> dict[tuple[str, str], Selec
                             "set selection.year, or selection.btag_threshold"
                         )
         _check_alike(found, pooled=len(names) == 1 and not cuts_on_btags and names[0] in plan.simulation)
+        _check_flags_mean_the_same(plan, found)
         selections |= found
     return selections
 
@@ -114,3 +115,21 @@ def _check_alike(selections: dict[tuple[str, str], Selection], *, pooled: bool) 
                 f"the best {what} is {one} in {first}, but {other} in {second}; "
                 f"choose one for all with selection.{key}, or put the files in different eras"
             )
+
+
+def _check_flags_mean_the_same(plan: Plan, selections: dict[tuple[str, str], Selection]) -> None:
+    """A format derives `Jet_btag` from the best tagger that a file has. Differing layouts are the analyst's choice."""
+    meanings: dict[str, dict[str, str]] = {}
+    for name, file in plan.each_file():
+        if (
+            file.btag_definition
+            and (name, file.path) in selections
+            and selections[name, file.path].btag == choices.FLAG
+        ):
+            meanings.setdefault(plan.analysis.layout_of(name).model_dump_json(), {})[file.btag_definition] = file.path
+    for examples in (examples for examples in meanings.values() if len(examples) > 1):
+        (one, first), (other, second), *_ = examples.items()
+        raise HeprecoError(
+            f"a b-tag is {one} in {first}, but {other} in {second}; "
+            "set selection.btag and btag_threshold to a tagger that all files have"
+        )

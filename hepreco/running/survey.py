@@ -53,6 +53,11 @@ class Survey:
     origin: dict[str, Any] | None
     format: str
     identified: bool
+    is_whole: bool
+    """Whether its format always holds every generated event."""
+    filters: tuple[str, ...]
+    """The flags that its format wants every event to pass."""
+    btag_definition: str | None
     unmatched: dict[str, str]
     remarks: list[str]
     events: ak.Array | None = field(repr=False, compare=False)
@@ -67,7 +72,14 @@ class Survey:
         return bool(self.origin and self.origin.get("filter"))
 
     @property
+    def keeps_its_sums(self) -> bool:
+        """Whether hepreco dropped some of its events, and wrote the sums of all into its Runs tree."""
+        return bool(self.origin and (self.origin.get("filter") or self.origin.get("skim")))
+
+    @property
     def is_skim(self) -> bool:
+        if self.origin and "skim" in self.origin:
+            return True
         return not self.is_filtered and self.runs.get("genEventCount", 0) > self.n_events
 
 
@@ -83,7 +95,7 @@ def survey(opener: Opener, skip: bool, hold: bool, request: Request) -> Survey |
 
 
 def _survey(file: EventFile, request: Request, hold: bool) -> Survey:
-    wanted, stored = request.wanted, file.branches
+    wanted, stored = request.wanted | set(file.filters), file.branches
     ranges = ((0, len(file)),) if request.ranges is None else request.ranges
     if ranges and ranges[-1][1] > len(file):
         raise HeprecoError(f"has {len(file)} entries, but the dataset asks for those up to {ranges[-1][1]}")
@@ -94,6 +106,7 @@ def _survey(file: EventFile, request: Request, hold: bool) -> Survey:
             events = file.events(wanted | identifying)
     head = file.events(discriminants | {"GenPart_pdgId"}, stop=HEAD) if events is None else events[:HEAD]
     held = contents.of(file.events(identifying) if events is None else events, identifying, _entries(ranges))
+    origin = file.origin()
     local = Path(file.path) if "://" not in file.path else None
     size = local.stat().st_size if local else None
     return Survey(
@@ -108,11 +121,14 @@ def _survey(file: EventFile, request: Request, hold: bool) -> Survey:
         has_tops="GenPart_pdgId" in stored and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
         has_tracks="PFCands_d0" in stored,
         years=cms.possible_years(stored.__contains__, held.runs),
-        runs=file.runs(),
+        runs=(origin or {}).get("skim", {}).get("sums", {}) | file.runs(),
         contents=held,
-        origin=file.origin(),
+        origin=origin,
         format=file.format,
         identified=file.identified,
+        is_whole=file.is_whole,
+        filters=tuple(file.filters),
+        btag_definition=file.btag_definition,
         unmatched=file.unmatched,
         remarks=file.remarks,
         events=events,

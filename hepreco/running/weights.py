@@ -57,22 +57,22 @@ class Finishing:
                 return sum(file.runs[f"{variation}|{key}"] for file in files)
             return before_skim.get(key, sums[variation][key])
 
-        self._sums = {variation: {key: total(variation, key) for key in own} for variation, own in sums.items()}
+        self.sums = {variation: {key: total(variation, key) for key in own} for variation, own in sums.items()}
         with naming(f"dataset '{dataset}'"):
-            self._weights.check(self._sums[NOMINAL])
-            self.nominal_scale = self._weights.scale(self._sums[NOMINAL])
+            self._weights.check(self.sums[NOMINAL])
+            self.nominal_scale = self._weights.scale(self.sums[NOMINAL])
         self._dataset = dataset
 
     def __call__(self, histograms: Mapping[str, Histogram]) -> dict[str, Histogram]:
         """From histograms whose first axes are the region and the variation."""
-        if not self._sums[NOMINAL]:
+        if not self.sums[NOMINAL]:
             return dict(histograms)
         with naming(f"dataset '{self._dataset}'"):
-            finished = {key: self._weights.finished(histogram, self._sums) for key, histogram in histograms.items()}
+            finished = {key: self._weights.finished(histogram, self.sums) for key, histogram in histograms.items()}
             # The misses are what the response leaves of the true spectrum, and that has a normalisation of its own.
             for misses in (key for key in histograms if key.endswith("/misses")):
                 response, true = misses.replace("/misses", "/response"), histograms[misses].copy()
                 sums_of(true)[0][...] += sums_of(histograms[response])[0].sum(axis=2)
-                finished[misses] = self._weights.finished(true, self._sums, generated=True)
+                finished[misses] = self._weights.finished(true, self.sums, generated=True)
                 sums_of(finished[misses])[0][...] -= sums_of(finished[response])[0].sum(axis=2)
         return finished
