@@ -51,7 +51,7 @@ def _inputs(inputs: Sequence[str]) -> Iterator[str]:
         yield f"  top truth: {'yes' if any(file.has_tops for file in files) else 'no'}"
         yield f"  tracks for flavour tagging: {'yes' if all(file.has_tracks for file in files) else 'no'}"
         if all("genEventCount" in file.runs for file in files):
-            yield f"  Runs tree: {sum(file.runs['genEventCount'] for file in files):.0f} generated events"
+            yield f"  generated events: {sum(file.runs['genEventCount'] for file in files):.0f}"
         yield from (f"  unreadable: {loss.path}: {loss.cause}" for loss in plan.lost[name])
     yield from (f"applied: {sentence}" for sentence in run.applied)
     yield from (f"note: {note}" for note in plan.notes)

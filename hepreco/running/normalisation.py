@@ -85,7 +85,7 @@ def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) 
 
 
 def for_a_skim(plan: Plan, name: str, every: dict[str, Sums], n_read: int) -> tuple[dict[str, float], dict[str, float]]:
-    """The factor that normalises each variation's weights, and the part of the dataset's sums that `n_read` entries have."""
+    """What normalises each variation's weights, and the part of the dataset's sums that `n_read` entries have."""
     sums, finished = every[name], Finishing(plan, name, every[name]["weight_sums"])
     ones = sums["yields"].copy()
     sums_of(ones)[0][...] = _scale(plan, name, every)

@@ -54,7 +54,7 @@ def _check_sum_of_weights(plan: Plan, name: str) -> None:
                 f"dataset '{name}' 'sum_of_weights: runs' if its cross_section is from before the skim, or "
                 "'sum_of_weights: events' if it is for the events in the file"
             )
-        if method is None and generated is None and file.n_events and not file.is_whole:
+        if method is None and generated is None and file.n_events:
             raise HeprecoError(
                 f"{file.path}: has no Runs tree to tell whether it is a skim; give dataset '{name}' "
                 "'sum_of_weights: events' if it is whole, or else the sum from before the skim"

@@ -1,4 +1,4 @@
-"""Outputs with an entry for each event. Each chunk's part waits in the checkpoint until it is joined into a ROOT file."""
+"""Outputs with an entry for each event. Each chunk's part waits in the checkpoint, to be joined into a ROOT file."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

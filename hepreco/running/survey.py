@@ -53,8 +53,6 @@ class Survey:
     origin: dict[str, Any] | None
     format: str
     identified: bool
-    is_whole: bool
-    """Whether its format always holds every generated event."""
     filters: tuple[str, ...]
     """The flags that its format wants every event to pass."""
     btag_definition: str | None
@@ -126,7 +124,6 @@ def _survey(file: EventFile, request: Request, hold: bool) -> Survey:
         origin=origin,
         format=file.format,
         identified=file.identified,
-        is_whole=file.is_whole,
         filters=tuple(file.filters),
         btag_definition=file.btag_definition,
         unmatched=file.unmatched,
