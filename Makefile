@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK_TESTS := docs export external_models stored_formats traps uhi_format
+QUICK_TESTS := coffea docs export external_models stored_formats traps uhi_format
 
 .PHONY: demo test test-lowest test-onnxruntime lint docs
 

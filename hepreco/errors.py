@@ -7,7 +7,13 @@ from contextlib import contextmanager
 
 
 class HeprecoError(Exception):
-    """Bad input, settings or installation. The message names the cause."""
+    """A fault in the input, the settings or the installation. Its message is one line that names the cause.
+
+    Examples:
+        >>> hepreco.read("missing.root")
+        Traceback (most recent call last):
+        hepreco.errors.UnreadableFileError: missing.root: no such file
+    """
 
 
 class UnreadableFileError(HeprecoError):
@@ -16,7 +22,7 @@ class UnreadableFileError(HeprecoError):
 
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
-    """Errors in the block say what they are about."""
+    """Put the subject, such as a file's name, before the message of any `HeprecoError` that the block raises."""
     try:
         yield
     except HeprecoError as error:
@@ -24,7 +30,7 @@ def naming(subject: object) -> Iterator[None]:
 
 
 def one_line(error: BaseException) -> str:
-    """Another library's message, made fit to end one of ours."""
+    """Another library's message as one short line, to be quoted in one of ours."""
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 

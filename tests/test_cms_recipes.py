@@ -7,6 +7,8 @@ import pytest
 from helpers import SAMPLE, branches, refused, run, write, yield_of
 
 import hepreco
+from hepreco.physics.arrays import flat
+from hepreco.physics.collections import with_jet_fields
 from hepreco.physics.jet_corrections import JetCalibration, JetCorrections
 
 TAG, RESOLUTION_TAG = "Summer22_22Sep2023_V3_MC", "Summer22_22Sep2023_JRV1_MC"
@@ -73,10 +75,13 @@ def test_a_cut_on_btags_needs_the_year_of_a_file_without_a_date(tmp_path):
 
 
 def test_the_identification_of_v12_is_mended(v12):
+    # No jet in this small file fails the fix, so the fractions are raised until some do.
+    v12 = with_jet_fields(v12, **{name: flat(v12.Jet[name]) + 0.3 for name in ("neEmEF", "neHEF", "muEF")})
     jets, eta = v12.Jet, abs(v12.Jet.eta)
     tight = (jets.jetId & 2 > 0) & ((eta <= 2.7) | ak.where(eta <= 3, jets.neHEF < 0.99, jets.neEmEF < 0.4))
     vetoed = tight & ((eta > 2.7) | ((jets.muEF < 0.8) & (jets.chEmEF < 0.8)))
-    assert ak.any(vetoed != (jets.jetId == 6))
+    assert ak.any(tight != (jets.jetId & 2 > 0))
+    assert ak.any(vetoed != tight)
     for bits, expected in ((2, tight), (6, vetoed)):
         cuts = {"min_pt": 0, "max_eta": 9, "id_bits": bits}
         objects = hepreco.Selection(jets=cuts, muons={"min_pt": 1e6}, electrons={"min_pt": 1e6})(v12)
@@ -222,3 +227,9 @@ def test_jet_corrections_name_what_they_lack(data, tmp_path, jerc):
         (SAMPLE, "Jet_rawFactor is missing"),
     ):
         refused(tmp_path, match, datasets={"x": {"files": str(path)}}, jet_corrections=settings)
+
+
+def test_a_column_of_placeholders_is_not_cut_on(data, tmp_path):
+    datasets = {"x": {"files": str(data / "cms/nanoAOD_2015_CMS_Open_Data_ttbar.root")}}
+    for settings in ({"regions": {"r": "any(jets.btagDeepFlavB > 0.3)"}}, {"stored_taggers": "btagDeepFlavB"}):
+        refused(tmp_path, "Jet_btagDeepFlavB, which holds only placeholders", datasets=datasets, **settings)

@@ -143,11 +143,14 @@ def test_two_eras_in_one_run_equal_the_sum_of_two_runs(tmp_path, recorded):
     every = {name: dataset | {"era": era} for era in eras for name, dataset in datasets[era].items()}
     results = run(tmp_path, datasets=every, eras=eras, uncorrelated="trigger", **shared)
 
+    def total(stack, variation):
+        return stack.sumw[:, stack.variations.index(variation)].sum(axis=0)
+
     both, (early, late) = stack_of(results, "r", "met"), apart.values()
     assert results.luminosity == 5
     np.testing.assert_array_equal(both.data.values(), early.data.values() + late.data.values())
     for joint, one, other in (("nominal",) * 3, ("jes_down",) * 3, ("trigger_late_up", "nominal", "trigger_up")):
-        np.testing.assert_allclose(both.total(joint).values(), early.total(one).values() + late.total(other).values())
+        np.testing.assert_allclose(total(both, joint), total(early, one) + total(late, other))
     summary = json.loads((tmp_path / "out/eras/late/summary.json").read_text())
     assert summary["yields"]["r"]["data"] == late.data.values().sum() != early.data.values().sum()
     refused(tmp_path, "'tt_early' needs one era", datasets=every | datasets["early"], eras=eras)
@@ -158,3 +161,8 @@ def test_the_same_events_in_two_eras_are_refused(tmp_path, recorded):
     datasets = {era: {"files": file, "era": era} for era, file in zip("AB", files, strict=True)}
     with pytest.raises(hepreco.HeprecoError, match="may share events"):
         run(tmp_path, datasets=datasets, eras={era: {"luminosity": 1} for era in "AB"})
+
+
+def test_a_weight_for_data_is_refused(tmp_path):
+    datasets = {"d": {"files": str(OTHER_SAMPLE), "data": True}}
+    refused(tmp_path, "never weighted", datasets=datasets, weights={"fakes": {"nominal": "0.2", "datasets": "d"}})

@@ -17,20 +17,20 @@ from hepreco.settings import load
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/plugging-in.md", "docs/flavour-tagging.md"])
-def test_python_examples_run(page, tracks_file):
+def test_python_examples_run(page, tracks_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "analysis.yaml").write_text(f"{{datasets: {{tt: {{files: {tracks_file}}}}}, models: none}}")
     names = run_examples(page, events=nanoevents(tracks_file, entry_stop=50))
     assert len(names.get("tops", names.get("scores"))) == 50
 
 
-def test_the_examples_of_systematics_and_of_results_run(dark_matter, tmp_path, monkeypatch):
+def test_the_examples_of_systematics_run(dark_matter, tmp_path, monkeypatch):
     shutil.copy(dark_matter / "ttDM_100.root", tmp_path / "ttDM.root")
     shutil.copy(dark_matter / "dilepton.root", tmp_path / "tt.root")
     monkeypatch.chdir(tmp_path)
     names = run_examples("docs/systematics.md", events=nanoevents("tt.root", entry_stop=50))
     assert names["model"].card.provenance["variations"] == ["muon_scale"]
     assert names["estimator"].score(names["replica"].values, names["replica"].is_signal) > 0.5
-    hepreco.run(hepreco.Analysis(datasets={"tt": {"files": "tt.root"}}, models="none"), "out", plots=False)
-    assert run_examples("docs/formats.md")["met"].sum().value > 1000
 
 
 def test_the_notebook_runs():

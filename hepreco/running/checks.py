@@ -1,9 +1,12 @@
 """Refusing a planned run whose numbers would be wrong."""
 
 from hepreco.errors import HeprecoError
+from hepreco.physics.choices import FLAG
+from hepreco.physics.formulas import branches_in
 from hepreco.running import data_checks, normalisation_checks, variations
 from hepreco.running.plan import Plan
 from hepreco.running.repeats import check_repeats
+from hepreco.systems import SYSTEMS
 
 
 def check(plan: Plan) -> None:
@@ -16,5 +19,14 @@ def check(plan: Plan) -> None:
             variations.check_all_is_varied(analysis.of_dataset(name), plan.selections[name, file.path], file.branches)
         if name in plan.simulation and file.is_skim and any(o and o.truth for o in analysis.observables.values()):
             raise HeprecoError(f"{file.path}: a skim lacks the events that a response matrix needs for its misses")
+        if file.placeholders and (unfilled := file.placeholders & _named_branches(plan, name, file.path)):
+            raise HeprecoError(f"{file.path}: the analysis uses {min(unfilled)}, which holds only placeholders there")
         if analysis.friend_trees and file.n_read != file.n_events:
             raise HeprecoError(f"{file.path}: a friend tree needs all its entries, but the dataset asks for only some")
+
+
+def _named_branches(plan: Plan, dataset: str, path: str) -> set[str]:
+    """Those that the analyst's own settings ask for."""
+    analysis, selection = plan.analysis.of_dataset(dataset), plan.selections[dataset, path]
+    named = branches_in([*analysis.formulas(), *selection.object_cuts], (), analysis.definitions, selection.sources)
+    return named.union(*(system.evaluation.baseline_branches(dict(analysis)) for system in SYSTEMS)) - {f"Jet_{FLAG}"}

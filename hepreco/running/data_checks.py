@@ -9,6 +9,9 @@ from hepreco.running.plan import Plan
 def check(plan: Plan) -> None:
     _check_triggers(plan)
     for name in plan.data:
+        for source, weight in plan.analysis.of_dataset(name).weights.items():
+            if name in weight.datasets and name not in map(plan.analysis.group_of, plan.simulation):
+                raise HeprecoError(f"weights.{source}.datasets: '{name}' is data, which is never weighted")
         golden_json = plan.analysis.of_dataset(name).golden_json
         if golden_json:
             _check_golden_json(plan, name, golden_json)

@@ -138,11 +138,8 @@ def _settled(name: str, dataset: Dataset, files: list[Survey]) -> Dataset:
     examples = {file.simulated: file.path for file in files}
     if len(examples) > 1:
         raise HeprecoError(f"dataset '{name}' mixes simulation ({examples[True]}) and data ({examples[False]})")
-    if (
-        dataset.sum_of_weights is None
-        and all(file.keeps_its_sums or not file.is_skim for file in files)
-        and any(file.keeps_its_sums for file in files)
-    ):
+    kept_sums = [file.keeps_its_sums for file in files if file.keeps_its_sums or file.is_skim]
+    if True in examples and dataset.sum_of_weights is None and kept_sums and all(kept_sums):
         dataset = dataset.model_copy(update={"sum_of_weights": "runs"})
     if dataset.data is not None:
         return dataset
