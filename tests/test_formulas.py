@@ -150,6 +150,8 @@ def test_weights(small, formula, expected):
         ("entries", "jets[0.5].pt", r"between \[ and \]"),
         ("entries", "sum(met.pt)", "one value an event"),
         ("entries", "count(jets.pt - 50)", r"use sum\(\)"),
+        ("entries", "count(where(jets.pt > 50, 1, 0))", "objects or a condition"),
+        ("entries", "count(muons.charge)", r"count\(muons.charge != 0\)"),
         ("entries", "(jets[0] * jets[1]).pt", "name a field"),
         ("entries", "clip(met.pt, 9, 1)", "low is above high"),
         ("entries", "sqrt(1, 2)", r"sqrt takes \(x\)"),

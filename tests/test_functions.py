@@ -127,6 +127,7 @@ def test_object_cuts(chunk):
     for cut, message in {
         "Jet_pt > 30": "one flag for each of the stored muons",
         "muons[muons.pt > 0].pt > 30": "one flag for each",
+        Function(lambda e: e.muons.delta_r(e.muons.nearest(e.events.Electron)) > 0.4): "None for some muons",
         "delta_r(muons, jets[0]) > 1": "not selected yet",
     }.items():
         with pytest.raises(hepreco.HeprecoError, match=message):

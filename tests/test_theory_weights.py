@@ -199,6 +199,7 @@ def test_sets_that_do_not_fit_are_refused(sample):
     ("settings", "message"),
     [
         ({"envelope": "LHEScaleWeight", "up": "2"}, "either"),
+        ({"nominal": "genWeight * sf(jets.pt)"}, "already multiplied by genWeight"),
         ({"envelope": "LHEPdfWeight"}, "list the members"),
         ({"hessian": "LHEPdfWeight[1]"}, "two or more"),
         ({"up": "2", "members": 30}, "members goes with"),

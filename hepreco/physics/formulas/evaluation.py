@@ -173,7 +173,7 @@ class Evaluator:
         if type(index.constant) is int:
             return self._at(value, owner, index.constant)
         if index.kind is Kind.COUNT and index.field_name.lower().partition("idx")[0] == value.rows.name.lower():
-            return self.names.linked(value, index)
+            return self.names.linked(value, index, f"{value.rows.name}[{ast.unparse(index_node)}]")
         raise HeprecoError(
             f"between [ and ] goes a position such as 0, a condition on each entry of {value.rows.name}, or an index "
             "field for the stored collection that it points into, as in GenJet[jets.genJetIdx]"
@@ -249,8 +249,11 @@ class Evaluator:
                 return Column.of(value.rows, np.where(factor.known | (factor.state == UNDEFINED), factor.floats, 1))
         owner = _owner(value, node)
         if name == "count":
-            if isinstance(node, ast.BinOp) and isinstance(value, Column) and value.kind is not Kind.FLAG:
-                raise HeprecoError(f"count() takes objects or a condition; to add up {ast.unparse(node)}, use sum()")
+            is_computed = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call)
+            may_be_a_flag = isinstance(value, Column) and value.kind is Kind.COUNT and value.rows.subset_of is None
+            if may_be_a_flag or (is_computed and isinstance(value, Column) and value.kind is not Kind.FLAG):
+                text = ast.unparse(node)
+                raise HeprecoError(f"count() takes objects or a condition; write count({text} != 0), or use sum()")
             return operations.count(value, owner)
         self._require_entries(value.rows, owner, value.rows.table.counts > 0, f"no {name}")
         if name == "any":

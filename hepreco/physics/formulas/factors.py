@@ -9,6 +9,7 @@ import numpy as np
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array
 from hepreco.physics.formulas.evaluation import FUNCTIONS, MATHS, Evaluator, counts_objects
+from hepreco.physics.formulas.syntax import parse
 from hepreco.physics.formulas.values import UNDEFINED, Column
 
 _MOMENTA = ("pt", "mass", "energy", "px", "py", "pz")
@@ -124,6 +125,11 @@ def factor_of(column: Column) -> Factor:
     product = np.ones(len(list(column.rows.owners())[-1]))
     np.multiply.at(product, column.rows.event, np.where(counted, column.floats, 1))
     return Factor(product, column.rows.name, np.ones(len(product), bool))
+
+
+def multiplies_by(formula: str, name: str) -> bool:
+    """Whether that name is itself one of a weight's factors."""
+    return any(ast.unparse(term) == name and not divides for term, divides in _terms(parse(formula)))
 
 
 def _terms(node: ast.expr, divides: bool = False) -> Iterator[tuple[ast.expr, bool]]:

@@ -64,12 +64,12 @@ class Names:
             self._values[written] = value_of(written, pair, self.rows)
         return self._values[written]
 
-    def linked(self, stored: ValueT, index: Column) -> ValueT:
+    def linked(self, stored: ValueT, index: Column, written: str) -> ValueT:
         """The entries of a stored list that an index field points to; absent for -1, and past the list's end."""
         event, lists = index.rows.event, stored.rows.table
         exists = index.known & (index.data >= 0) & (index.data < lists.counts[event])
         found = stored.take(index.rows, np.where(exists, lists.offsets[event] + index.data.astype(np.int64), -1))
-        return replace(found.missing_with(index), about=index.about | {f"{stored.rows.name}[{index.field_name}]"})
+        return replace(found.missing_with(index), about=index.about | {written})
 
     def _look_up(self, name: str) -> Value:
         if name in self._defined:
@@ -172,14 +172,14 @@ class Names:
     def _jets_of(self, tops: Things, slots: Lists, written: str) -> Value:
         rows = Rows(written, Table(_JETS_OF_A_TOP * np.arange(len(tops.rows) + 1), {}), tops.rows)
         index = replace(Column.of(rows, slots.padded(_JETS_OF_A_TOP).ravel()), about=tops.about)
-        return self.linked(self._stored("Jet"), replace(index, state=lacking(tops.state)[rows.table.event]))
+        return self.linked(self._stored("Jet"), replace(index, state=lacking(tops.state)[rows.table.event]), written)
 
     def _lepton_of(self, tops: Things, written: str) -> Things:
         parts: list[Things] = []
         place = np.full(len(tops.rows), -1)
         for name in PRODUCTS["lepton"]:
             if name in self.events.fields:
-                found = self.linked(self._stored(name), tops.column(name.lower()))
+                found = self.linked(self._stored(name), tops.column(name.lower()), written)
                 place[found.known] = len(parts) * len(tops.rows) + np.flatnonzero(found.known)
                 parts.append(found)
         if not parts:

@@ -132,6 +132,8 @@ class Scope:
         is_same = np.array_equal(flags.rows.table.offsets, rows.table.offsets)
         if not is_same or (isinstance(cut, str) and flags.rows.name != rows.name):
             raise HeprecoError(f"{_quoted(cut)} must give one flag for each of the stored {name}")
+        if not (isinstance(cut, str) or flags.known.all()):  # as nearest() gives in an event without the others
+            raise HeprecoError(f"{cut} returned None for some {name}; say with ak.fill_none whether those pass")
         return flags.is_true
 
     @contextmanager

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from hepreco.physics.formulas import FormulaOrFunction, Function, reads
+from hepreco.physics.formulas.factors import multiplies_by
 from hepreco.settings import OneOrMore, Settings
 
 MAX_MEMBERS = 1000
@@ -41,6 +42,8 @@ class Weight(Settings):
         sets = [name for name in COMBINATIONS if getattr(self, name)]
         if sets and (len(sets) > 1 or self.nominal != "1" or self.up or self.down):
             raise ValueError("give either nominal, up and down, or one of envelope, hessian and replicas")
+        if any(isinstance(factor, str) and multiplies_by(factor, "genWeight") for factor in self.factors):
+            raise ValueError("every simulated event is already multiplied by genWeight; leave it out of the weight")
         if self.shape_only and self.keep_yield:
             raise ValueError("give shape_only or keep_yield, not both")
         if isinstance(self.keep_yield, str) and reads(self.keep_yield).uses_btags:
