@@ -6,7 +6,7 @@ from hepreco.physics.formulas.evaluation import FUNCTIONS
 from hepreco.physics.formulas.functions import Context, FormulaOrFunction, Function
 from hepreco.physics.formulas.reading import COLLECTIONS, Reads, branches_in, reads
 from hepreco.physics.formulas.scope import Scope, object_cut
-from hepreco.physics.formulas.syntax import Formula, conjuncts, fields_in, words
+from hepreco.physics.formulas.syntax import Formula, conjuncts
 
 __all__ = [
     "COLLECTIONS",
@@ -22,9 +22,7 @@ __all__ = [
     "Scope",
     "branches_in",
     "conjuncts",
-    "fields_in",
     "free_name",
     "object_cut",
     "reads",
-    "words",
 ]

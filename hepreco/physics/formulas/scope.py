@@ -37,7 +37,6 @@ class Scope:
         objects: Objects | None,
         outputs: Mapping[str, ak.Array],
         corrections: Mapping[str, Correction],
-        fields: object = None,
         *,
         definitions: Mapping[str, Given] | None = None,
     ) -> None:

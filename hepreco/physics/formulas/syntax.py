@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -113,13 +113,3 @@ def conjuncts(text: str) -> list[str]:
         return [node]
 
     return [ast.get_source_segment(line, part) or ast.unparse(part) for part in parts(parse(text))]
-
-
-def words(text: str) -> tuple[set[str], set[str]]:
-    """The names and the fields that a formula mentions."""
-    nodes = list(ast.walk(parse(text)))
-    return {n.id for n in nodes if isinstance(n, ast.Name)}, {n.attr for n in nodes if isinstance(n, ast.Attribute)}
-
-
-def fields_in(formulas: Iterable[str]) -> set[str]:
-    return {field for formula in formulas for field in words(formula)[1]}
