@@ -258,6 +258,8 @@ def test_what_a_formula_reads():
     assert found.functions == {"sf", "delta_phi"}
     assert found.branches(["PuppiMET"]) == {"FatJet", "FatJet_pt", "FatJet_tau1", "PuppiMET_phi", "Jet_phi", "PV_z"}
     assert found.uses_btags
+    assert reads("top_pair(truth).mass").names == {"truth"}
+    assert "Muon_charge" in reads("top_pair(cpt).c_hel").branches()
     assert reads("sum(jets.btag)").uses_btags
     assert not reads("count(jets) > 1").uses_btags
     assert conjuncts("a>1 and (b or c)\n and (d and not e)") == ["a>1", "b or c", "d", "not e"]

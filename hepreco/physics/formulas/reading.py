@@ -92,7 +92,8 @@ def _taken(node: ast.AST, wanted: frozenset[str]) -> Iterator[tuple[str, frozens
         case ast.Subscript(value=owner, slice=index):
             parts = [(owner, wanted), (index, nothing)]
         case ast.Call(func=ast.Name(id="top_pair"), args=arguments):
-            yield from ((stored, frozenset(["charge"])) for stored in PRODUCTS["lepton"])
+            if not any(isinstance(part, ast.Name) and part.id == "truth" for part in ast.walk(node)):
+                yield from ((stored, frozenset(["charge"])) for stored in PRODUCTS["lepton"])
             parts = [(argument, FOUR_VECTOR) for argument in arguments]
         case ast.Call(func=ast.Name(id=name), args=arguments):
             summed = FOUR_VECTOR if wanted else ()
