@@ -42,7 +42,7 @@ $(BIN)/python:
 
 .venv/lowest/installed: pyproject.toml .ci/lowest.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -c .ci/lowest.txt -e '.[test]'
+	$(@D)/bin/python -m pip install --quiet --no-compile -c .ci/lowest.txt -e '.[test]'
 	touch $@
 
 .venv/onnxruntime/installed:

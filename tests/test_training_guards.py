@@ -184,6 +184,11 @@ def test_a_fine_tuning_has_the_selection_that_was_asked_for():
     assert objects.passed.tolist() == (ak.num(objects.jets) >= 6).tolist()
 
 
+def test_a_selection_that_a_model_cannot_store_is_refused_at_once():
+    with pytest.raises(hepreco.HeprecoError, match="write that cut as a formula"):
+        load_recipe(selection={"muons": {"cut": lambda e: e.muons.pt > 30}})
+
+
 def test_a_fine_tuning_on_other_variables_measures_their_scales():
     ttdm = hepreco.Model.load("ttdm")
     recipe = load_recipe(start_from="ttdm", background=OTHER_SAMPLE, variables=["met.pt * 1000"] * 17)

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
 from hepreco.io.event_file import Layout
 from hepreco.physics.selection import Selection
@@ -46,3 +54,11 @@ class Training(Settings):
     weight_decay: NonNegativeFloat = 0.02
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.05
     seed: NonNegativeInt = 0
+
+    @field_validator("selection")
+    @classmethod
+    def _can_be_stored(cls, selection: Selection) -> Selection:
+        for cut in selection.object_cuts:
+            if not isinstance(cut, str):
+                raise ValueError(f"a model stores its selection, and cannot store {cut}; write that cut as a formula")
+        return selection
