@@ -81,6 +81,7 @@ def write_report(
     page = environment.from_string(template).render(
         report=report,
         results=results,
+        era=None if results.eras else next(iter(results.datasets.values())).era,  # of one era's own report
         galleries=galleries,
         key_figures=[(gallery, plot) for gallery, plot in figures if plot.is_key][:_MAX_KEY_FIGURES],
         concerns=[(gallery, plot) for gallery, plot in figures if plot.concern],
