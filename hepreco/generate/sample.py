@@ -137,11 +137,14 @@ def _check_output(output: Path) -> None:
     """Only a sample that can be generated again is replaced: a slip must not cost an input, or real data."""
     if not output.is_file() or not output.stat().st_size:
         return
-    try:
-        with output.open("rb") as handle, uproot.open(handle) as file:
-            is_generated = "hepreco" in file and "Events" in file
-    except (OSError, ValueError):
-        is_generated = False
+    with output.open("rb") as handle:
+        if handle.read(4) != b"root" and output.suffix == ".root":
+            return  # it holds nothing that could be read
+        try:
+            with uproot.open(handle) as file:
+                is_generated = "hepreco" in file and "Events" in file
+        except (OSError, ValueError):
+            is_generated = False
     if not is_generated:
         raise HeprecoError(f"{output}: exists, and is not a generated sample; remove it, or choose another output")
 
