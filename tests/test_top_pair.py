@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import hepreco
+from hepreco import top_pair
 from hepreco.physics.collections import VECTOR_OPTIONS
-from hepreco.physics.top_pair import top_pair
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def top_pair(events: ak.Array, tops: ak.Array) -> ak.Array:
     columns = _columns(tops[is_pair])
     if "charge" not in tops.fields and {"electron", "muon"} <= set(tops.fields):
         columns |= _leptons(events[is_pair], tops[is_pair])
-    found = pair_observables(Table(2 * np.arange(is_pair.sum() + 1), columns))
+    found = pair_observables(Table(2 * np.arange(is_pair.sum() + 1), columns), projections=True)
 
     # One row for each draw; a top without draws counts as having one.
     n_draws = found["mass"].shape[1] if tops.ndim == 3 else 1
@@ -66,15 +66,16 @@ def top_pair(events: ak.Array, tops: ak.Array) -> ak.Array:
     return (pairs if tops.ndim == 3 else ak.flatten(pairs))[masked(place, is_pair)]
 
 
-def pair_observables(tops: Table, prefix: str = "") -> dict[str, Array]:
+def pair_observables(tops: Table, prefix: str = "", *, projections: bool = False) -> dict[str, Array]:
     """`top_pair` on flat columns: one row for each event, which must have two tops, and NaN for what is not known.
 
     With the prefix "draws_", the tops' draws are used, and each observable has a column for each draw.
+    The analysers' `projections` on the axes k, r and n are left out unless asked for.
     """
     shape = tops[f"{prefix}pt"].shape
 
     def both(name: str) -> tuple[Array, Array]:
-        column = tops.columns.get(name, np.full(shape, np.nan)).astype(float)
+        column = tops[name].astype(float) if name in tops.columns else np.full(tops.n_rows, np.nan)
         column = np.broadcast_to(column.T, shape[::-1]).T
         return column[0::2], column[1::2]
 
@@ -96,14 +97,14 @@ def pair_observables(tops: Table, prefix: str = "") -> dict[str, Array]:
         k = at_rest[0].to_Vector3D().unit()
         charged = {"delta_abs_y": order * (np.abs(first.rapidity) - np.abs(second.rapidity)), "cos_theta": order * k.z}
         angles = {"c_hel": a.dot(b), "c_han": a.dot(b) - 2 * a.dot(k) * b.dot(k)}
-        projections = _projections(a, b, k, order)
+        on_axes = _projections(a, b, k, order) if projections else {}
     # Masked here, because `vector` turns some NaNs into zeros.
     has_analysers = ~np.isnan(sum(both("analyser_pt")))
     return (
         {name: getattr(pair, name) for name in PAIR_VECTOR}
         | charged
         | {name: np.where(has_analysers, values, np.nan) for name, values in angles.items()}
-        | {name: np.where(has_analysers & ~np.isnan(order), values, np.nan) for name, values in projections.items()}
+        | {name: np.where(has_analysers & ~np.isnan(order), values, np.nan) for name, values in on_axes.items()}
     )
 
 

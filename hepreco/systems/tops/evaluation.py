@@ -18,7 +18,9 @@ from hepreco.report.distribution import Histogram
 from hepreco.report.weighted import codes, histogram
 from hepreco.systems.evaluation import Chunk, Comparison, Evaluation, Histograms
 from hepreco.systems.tops.card import TopCard, as_awkward
-from hepreco.systems.tops.chi_square import best_triplets
+from hepreco.systems.tops.chi_square import best_pairs, best_triplets
+from hepreco.systems.tops.pair_summary import DRAWS
+from hepreco.systems.tops.pairs import pair_histograms
 from hepreco.systems.tops.resolution import BINNINGS, CHI_SQUARE, QUANTITIES, TOP_KINDS, TRIPLETS
 
 _RANGES = {
@@ -54,15 +56,18 @@ class TopEvaluation(Evaluation[TopCard, Table]):
 
     def predict(self, chunk: Chunk, wanted: Array | None) -> Table:
         selection = chunk.selection.for_model(self.card.selection)
-        return self.card.predict_table(self.network, chunk.events, chunk.objects_of(selection), selection, wanted)
+        objects = chunk.objects_of(selection)
+        draws = DRAWS if self.card.has_posterior and chunk.with_truth and "GenPart" in chunk.events.fields else 0
+        return self.card.predict_table(self.network, chunk.events, objects, selection, wanted, draws=draws)
 
     def as_awkward(self, prediction: Table) -> ak.Array:
-        return as_awkward(prediction)
+        return as_awkward(_without_draws(prediction))
 
     def compare(self, prediction: Table, comparison: Comparison) -> Histograms:
         if (true := _true_tops(comparison, prediction.counts)) is None:
             return {}
-        return _histograms(prediction, true, comparison)
+        pairs = pair_histograms(prediction, true, comparison.chunk.objects, comparison.weight)
+        return _histograms(_without_draws(prediction), true, comparison) | pairs
 
     def compare_in_scan(self, prediction: Table, comparison: Comparison) -> Histograms:
         if (true := _true_tops(comparison, prediction.counts)) is None:
@@ -91,7 +96,13 @@ class TopEvaluation(Evaluation[TopCard, Table]):
             found = best_triplets(jets, objects.btagged, np.where(n_leptons == 0, 2, 1))
             found = found.with_columns(**summed(jets, found["jets"]), jets=jets["index"][found["jets"]])
             methods[CHI_SQUARE] = _histograms(found, true.where((true.counts == 2)[true.event]), comparison)
+            methods[CHI_SQUARE] |= pair_histograms(best_pairs(objects), true, objects, comparison.weight)
         return {f"{method}/{key}": h for method, histograms in methods.items() for key, h in histograms.items()}
+
+
+def _without_draws(tops: Table) -> Table:
+    """The draws serve only the comparison of the pairs with the truth."""
+    return tops.only(*(name for name in tops.columns if not name.startswith("draws_")))
 
 
 def _true_tops(comparison: Comparison, n_predicted: Array | None = None) -> Table | None:

@@ -27,6 +27,7 @@ from hepreco.systems.tops.resolution import (
 
 _SYMBOLS = {"pt": r"p_\mathrm{T}", "rapidity": "y", "phi": r"\phi", "pair_mass": "m", "pair_pt": r"p_\mathrm{T}"}
 _UNITS = {"pt": " [GeV]", "rapidity": "", "phi": " [rad]", "pair_mass": " [GeV]", "pair_pt": " [GeV]"}
+_PROBABILITIES = {"p_hadronic": "hadronic", "p_reconstructable": "reconstructable", "p_jets": "right triplet"}
 # Legend entry, whether of the truth triplets, kinds of top, marker and line.
 _CURVES = (
     ("Reconstructable", False, [0], "o", "-"),
@@ -62,7 +63,11 @@ def top_gallery(style: Style, group: str, method: str, histograms: dict[str, His
             covered = {q: histograms[f"{method}/{q}/covered_by_{binning}_pt"] for q in QUANTITIES[:3]}
             coverage = partial(draw_coverage, style, group, method, binning, covered)
             plots.append(Plot(f"{stem}_coverage_{binning}", f"coverage against {binning} pT", coverage))
-        calibrations = {name: histograms[f"{method}/p_{name}"] for name in ("hadronic", "reconstructable")}
+        calibrations = {
+            label: histograms[f"{method}/{key}"]
+            for key, label in _PROBABILITIES.items()
+            if f"{method}/{key}" in histograms
+        }
         probabilities = partial(draw_probabilities, style, group, method, calibrations)
         plots.append(Plot(f"{stem}_probabilities", "calibration of the probabilities", probabilities))
     explanation = (

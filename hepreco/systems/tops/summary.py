@@ -8,6 +8,7 @@ from hepreco.report.distribution import Distribution, percent
 from hepreco.report.summary import Gallery, Metrics, ScanTable, Summary
 from hepreco.report.text_table import Cell, TextTable
 from hepreco.systems.tops.details import Details, top_details
+from hepreco.systems.tops.pair_summary import PairRow, pair_rows, pair_tables
 from hepreco.systems.tops.resolution import FROM_JETS, TRIPLETS, Row, resolution, resolution_table
 
 # The mass has no column: the models give every top its known mass, so that their "resolution" says nothing.
@@ -33,12 +34,17 @@ class TopSummary(Summary):
         """By process and method."""
         return {group: top_details(histograms) for group, histograms in self.evaluations.items()}
 
+    @cached_property
+    def pairs(self) -> dict[str, dict[str, dict[str, PairRow]]]:
+        """By process, method and decay channel."""
+        return {group: rows for group, histograms in self.evaluations.items() if (rows := pair_rows(histograms))}
+
     def numbers(self) -> dict[str, object]:
         details = {
             group: {method: {key: part for key, part in vars(found).items() if part} for method, found in each.items()}
             for group, each in self.details.items()
         }
-        return {"resolution": self.resolutions, "top_details": details}
+        return {"resolution": self.resolutions, "top_details": details, "top_pairs": self.pairs}
 
     def tables(self) -> Iterator[TextTable]:
         resolutions: list[list[Cell]] = []
@@ -67,15 +73,19 @@ class TopSummary(Summary):
             ["process", "method", *HEADINGS.values()],
             [[g, method, *(percent(c.all) for c in d.coverage.values())] for g, method, d in details if d.coverage],
         )
+        yield from pair_tables(self.pairs)
 
     def galleries(self) -> Iterator[Gallery]:
         from hepreco.systems.tops.figures import top_gallery
+        from hepreco.systems.tops.pair_figures import pair_gallery
 
         for group, methods in self.resolutions.items():
             for method in methods:
                 # The truth's own jets get figures of their own only in a run without any model.
                 if method not in FROM_JETS or (method == TRIPLETS and not self.results.provenance["models"]):
                     yield top_gallery(self.results.style, group, method, self.evaluations[group])
+                if method not in FROM_JETS and method in self.pairs.get(group, {}):
+                    yield pair_gallery(self.results.style, group, method, self.evaluations[group])
 
     def scan_metrics(self, group: str, model: str, point: str) -> Metrics:
         histograms, prefix = self.scans.get(group, {}), f"{model}/{point}/"
