@@ -64,7 +64,7 @@ class Physlite(Format):
             columns["Flag_eventClean"] = columns[_EVENT_CLEANING].then(lambda flag: flag != 0)
             self.filters = ("Flag_eventClean",)
         self.remarks.append(
-            "PHYSLITE: jets pass NNJvt, electrons LooseBL, muons Medium and photons Tight, at the selection's defaults. "
+            "PHYSLITE: by default jets pass NNJvt, electrons LooseBL, muons Medium and photons Tight. "
             "No scale factor or pile-up weight is applied unless the analysis names it."
         )
         columns |= self._btags(columns) | self._met() | (self._truth(columns) if self._is_simulation() else {})
@@ -104,7 +104,7 @@ class Physlite(Format):
     def _met(self) -> dict[str, Column]:
         if not (variables(self.store, met.CORE) and variables(self.store, met.ASSOCIATIONS)):
             return {}
-        self.remarks.append("PHYSLITE: MET is rebuilt from those objects and the track soft term.")
+        self.remarks.append("PHYSLITE: MET is rebuilt from the default objects and the track soft term.")
         return _met_columns("MET", met.rebuilt_met)
 
     def _is_simulation(self) -> bool:
