@@ -154,6 +154,7 @@ def test_two_eras_in_one_run_equal_the_sum_of_two_runs(tmp_path, recorded):
     summary = json.loads((tmp_path / "out/eras/late/summary.json").read_text())
     assert summary["yields"]["r"]["data"] == late.data.values().sum() != early.data.values().sum()
     refused(tmp_path, "'tt_early' needs one era", datasets=every | datasets["early"], eras=eras)
+    refused(tmp_path, "era 'late' has no data", datasets={k: v for k, v in every.items() if k != "d_late"}, eras=eras)
 
 
 def test_the_same_events_in_two_eras_are_refused(tmp_path, recorded):

@@ -110,3 +110,14 @@ def test_a_value_on_an_edge_is_in_the_bin_above_it(tmp_path, divisor, low, high)
 )
 def test_messages_name_the_setting(tmp_path, settings, match):
     refused(tmp_path, match, datasets=TT, **settings)
+
+
+def test_a_datacard_needs_regions_that_share_no_event(tmp_path):
+    settings = {
+        "datasets": {"tt": TT["tt"] | {"cross_section": 1}},
+        "luminosity": 1,
+        "datacard": {"a": "met", "b": "met"},
+    }
+    regions = {"a": "count(jets) >= 4", "b": "count(jets) >= 5"}
+    refused(tmp_path, "needs signals", regions=regions, **settings)
+    refused(tmp_path, "'a' and 'b' share events", regions=regions, signals="tt", **settings)

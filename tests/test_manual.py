@@ -58,7 +58,13 @@ def test_the_batch_systems_example_on_a_local_cluster(folder, monkeypatch):
         def scale(self, n=1, jobs=None):
             return super().scale(n)
 
-    options = {"n_workers": 1, "processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "n_workers": 1,
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     (folder / "analysis.yaml").write_text(
         "{datasets: {tt: {files: tt.root}}, models: none, observables: {"
         + ", ".join(f"{n}: null" for n in ("n_jets", "n_btags", "jet_pt", "jet_eta", "lepton_pt", "lepton_eta"))

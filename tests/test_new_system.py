@@ -29,7 +29,7 @@ def test_the_toy_system(tmp_path):
     (systems / "true_met").mkdir()
     for name, code in re.findall(r'```python title="(.*?)"\n(.*?)```', page, re.DOTALL):
         (systems / "true_met" / name).write_text(code)
-    line = re.search(r"```python\n(System.*)\n```", page)[1]
+    line = re.search(r"```text\n(System.*)\n```", page)[1]
     listing = (systems / "__init__.py").read_text()
     (systems / "__init__.py").write_text(listing.replace("SYSTEMS = (\n", f"SYSTEMS = (\n    {line}\n"))
 

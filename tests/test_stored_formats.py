@@ -44,7 +44,7 @@ def test_an_interruption_or_a_full_disk_leaves_what_was_there(tmp_path, monkeypa
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and "/." not in str(path)}
 
     earlier = run(tmp_path, datasets={"tt": {"files": str(SAMPLE)}})
-    (tmp_path / "sample.root").write_text("earlier")
+    sample.generate("tt", 3, tmp_path / "sample.root")
     before = visible()
     monkeypatch.setattr(report, "write_templates", after(report.write_templates))
     monkeypatch.setattr(sample, "_write", after(sample._write))

@@ -182,7 +182,7 @@ class Selection(Settings):
             good = {name: passes & finite[tables[name].event] for name, passes in good.items()}
         keep = {name: good[name] & cuts.in_acceptance(tables[name]) for name, cuts in self.collections.items()}
         particles = {name: _chosen(tables[name], keep[name]) for name in _PARTICLES}
-        is_particle = _distance_to(particles, tables["Jet"]) <= self.overlap_dr
+        is_particle = (_distance_to(particles, tables["Jet"]) <= self.overlap_dr) & (self.overlap_dr > 0)
         is_extra = good["Jet"] & ~keep["Jet"] & ~is_particle & _EXTRA_JETS.in_acceptance(tables["Jet"])
         keep["Jet"] &= ~is_particle
         return Accepted(stored, tables, keep, finite, is_particle, is_extra, particles, year)

@@ -1,4 +1,4 @@
-"""Refusing triggers and lists of certified runs that do not fit the files."""
+"""Refusing triggers, eras and lists of certified runs that do not fit the files."""
 
 from hepreco.errors import HeprecoError
 from hepreco.physics import cms
@@ -8,6 +8,9 @@ from hepreco.running.plan import Plan
 
 def check(plan: Plan) -> None:
     _check_triggers(plan)
+    for kind, names in (("data", plan.data), ("simulation", plan.simulation)):
+        if names and (without := plan.analysis.eras.keys() - set(map(plan.analysis.era_of, names))):
+            raise HeprecoError(f"era '{min(without)}' has no {kind}, but another has, so their sum would mislead")
     for name in plan.data:
         for source, weight in plan.analysis.of_dataset(name).weights.items():
             if name in weight.datasets and name not in map(plan.analysis.group_of, plan.simulation):

@@ -233,6 +233,8 @@ class DatasetProcessor:
 
     def _counts(self, nominal: _Selected, jets: Table, tops: Table | None, generator: Array) -> Sums:
         counts = {"events": len(generator), "selected": nominal.passed.sum(), "jets": jets.n_rows}
+        if not self._is_data:
+            counts |= dict.fromkeys(("tops", "hadronic", "reconstructable"), 0)
         if tops is not None:
             counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}
         weight, everything = nominal.weights[:, 0], np.ones(len(generator), bool)
