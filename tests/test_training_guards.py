@@ -136,6 +136,11 @@ def test_repeats_within_a_file_without_event_numbers_stay_on_one_side(tmp_path, 
     assert not seen & held_out
 
 
+def test_a_tiny_sample_still_has_an_event_to_validate_on(tmp_path):
+    data = Replicas([write(tmp_path / "a.root", branches(stop=10))], load_recipe(validation_fraction=1e-6)).load()
+    assert len(data.validation) == 1 < len(data.training)
+
+
 def test_files_too_large_to_hold_are_read_once_before_the_first_epoch(monkeypatch):
     monkeypatch.setattr(replicas, "_MOST_BYTES_HELD", 0)
     source, opened, open_file = (

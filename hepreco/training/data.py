@@ -96,8 +96,9 @@ class Spool:
         objects, targets = ({name: c.mapped() for name, c in side.items()} for side in (self._objects, self._targets))
         rows = Table(offsets_of(np.concatenate(self._counts)), objects)
         examples = Examples(rows, targets, np.concatenate(self._events))
-        held_out = keyed_random.uniform(examples.event) < validation_fraction
-        if held_out.all() or not held_out.any():
+        draws = keyed_random.uniform(examples.event)
+        held_out = (draws < validation_fraction) | (draws == draws.min(initial=1))  # even a tiny sample gives one event
+        if held_out.all():
             raise HeprecoError(
                 f"only {len(held_out)} examples, of {len(np.unique(examples.event))} events, pass the selection and "
                 "have the truth to learn from, which is too few to train and validate"
