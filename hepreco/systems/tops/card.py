@@ -69,7 +69,7 @@ class TopCard(Card):
     ) -> Table:
         """The tops of the `wanted` events as flat columns, which `as_awkward` turns into what users get."""
         inputs = self.features(objects, wanted)
-        keys = event_ids(events) if draws and "event" in events.fields else _keys_of(objects)
+        keys = _lasting_keys(events) if draws and "event" in events.fields else _keys_of(objects)
         return self._run(network, inputs, keys, draws, seed)
 
     def features(self, objects: Objects, wanted: Array | None = None) -> Table:
@@ -106,6 +106,11 @@ class TopCard(Card):
         rows = [[30, 0, 0, 0, Kind.JET, -1, 0], [30, 0, 0, 0, Kind.MET, -1, 0]]
         n_columns = KIND + 1 if self.feature_version == 1 else len(COLUMNS)
         return network({"objects": np.array([rows], np.float32)[..., :n_columns].copy()})
+
+
+def _lasting_keys(events: ak.Array) -> list[Array]:
+    """The same under every variation of the jets' energies. A jet's direction tells apart events of one number."""
+    return [*event_ids(events), flat(ak.fill_none(ak.max(events["Jet"]["phi"], axis=1), 0))]
 
 
 def _keys_of(objects: Objects) -> list[Array]:
