@@ -17,7 +17,7 @@ from hepreco.systems.tops.chi_square import best_triplets
 
 
 def compare(model, source, kept, true):
-    """The shares for the model and for the chi-square. `true` is (events, 2, 3), with -1 for no jet."""
+    """Whether the model, and the chi-square, finds each top. `true` is (events, 2, 3), with -1 for no jet."""
     columns = source | {"index": np.indices(kept.shape)[1]}
     jets = ak.unflatten(ak.zip({name: column[kept] for name, column in columns.items()}), kept.sum(axis=1))
     objects = hepreco.Objects(jets=jets, met=ak.zip(dict.fromkeys(("pt", "phi"), np.zeros(len(jets)))))

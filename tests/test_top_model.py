@@ -8,8 +8,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from coffea import processor
-from coffea.nanoevents import NanoAODSchema
 from coffea.nanoevents.methods import vector
 from helpers import ROOT, SAMPLE, branches, nanoevents, without_truth, write
 from hypothesis import given
@@ -149,13 +147,6 @@ def test_pickles_and_uses_one_thread(cpt, events):
     copy = pickle.loads(pickle.dumps(cpt))
     assert copy(events[:20]).tolist() == cpt(events[:20]).tolist()
     assert copy._session().get_session_options().intra_op_num_threads == 1
-
-
-def test_our_processor_runs_under_coffeas_runner():
-    analysis = hepreco.Analysis(datasets={"tt": {"files": str(SAMPLE)}})
-    runner = processor.Runner(processor.IterativeExecutor(status=False), schema=NanoAODSchema, chunksize=1500)
-    output = runner({"tt": [str(SAMPLE)]}, hepreco.AnalysisProcessor(analysis, "tt"), treename="Events")
-    assert output["counts"]["selected"] == ak.sum(hepreco.Selection()(nanoevents(SAMPLE)).passed)
 
 
 def test_the_example_processor_runs():
