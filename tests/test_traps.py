@@ -26,9 +26,8 @@ def test_negative_masses_count_as_zero(cpt, tmp_path):
 def test_a_rewritten_file_and_a_new_cross_section_are_seen(tmp_path):
     for n_events, cross_section in ((100, 1), (60, 2)):
         path = write(tmp_path / "a.root", branches(stop=n_events))
-        found = run(tmp_path, datasets={"tt": {"files": path, "cross_section": cross_section}}, luminosity=1).datasets[
-            "tt"
-        ]
+        dataset = {"files": path, "cross_section": cross_section, "sum_of_weights": "events"}
+        found = run(tmp_path, datasets={"tt": dataset}, luminosity=1).datasets["tt"]
         assert found.counts["events"] == n_events
         assert found.cutflow["all events"].sumw == pytest.approx(cross_section)
 

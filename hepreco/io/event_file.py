@@ -102,7 +102,7 @@ class EventFile:
             raise HeprecoError(
                 f"has no histogram {self.layout.sums_histogram}; mend layout.sums_histogram, or set it to null"
             )
-        count, weights = sum(histogram.values()[:2].astype(float) for histogram in histograms)
+        count, weights = np.sum([histogram.values()[:2] for histogram in histograms], axis=0, dtype=float)
         return {"genEventCount": float(count), "genEventSumw": float(weights)}
 
     def origin(self) -> dict[str, Any] | None:
