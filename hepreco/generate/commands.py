@@ -36,7 +36,7 @@ _NEEDS = {
     ("beams:ea", "beams:eb"): ("Beams:frameType", "2"),
     ("beams:p",): ("Beams:frameType", "3"),
     ("jetmatching:",): ("JetMatching:merge", "on"),
-    ("jetmatching:merge",): ("JetMatching:scheme", "1"),
+    ("jetmatching:scheme",): ("JetMatching:scheme", "1"),
     ("jetmatching:qcut",): ("JetMatching:setMad", "off"),
 }
 
@@ -61,13 +61,18 @@ def refuse_unused(commands: Sequence[str], *, has_lhe: bool, matches_jets: bool)
                 raise HeprecoError(f"pythia: '{name}' cannot be used: {reason}")
 
 
-def refuse_ignored(commands: Sequence[str], settings: pythia8mc.Settings) -> None:
-    """Refuse the commands whose value Pythia, having read them all, does not hold or will not use."""
+def refuse_changed(commands: Sequence[str], settings: pythia8mc.Settings) -> None:
+    """Refuse the commands whose value Pythia, having read them all, does not hold."""
     for name, value in {name.lower(): (name, value) for name, value in map(_parts, commands)}.values():
         if not _holds(settings, name, value):
             raise HeprecoError(
                 f"pythia: '{name} = {value}' does not hold: Pythia does not allow the value, or a later tune resets it"
             )
+
+
+def refuse_switched_off(commands: Sequence[str], settings: pythia8mc.Settings) -> None:
+    """Refuse the commands for a part of Pythia that will not run."""
+    for name, _ in map(_parts, commands):
         for beginnings, needed in _NEEDS.items():
             if name.lower().startswith(beginnings) and not _holds(settings, *needed):
                 raise HeprecoError(f"pythia: '{name}' does nothing without '{' = '.join(needed)}'")

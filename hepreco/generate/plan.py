@@ -40,6 +40,7 @@ def plan(process: str, n_events: int | None, settings: Generation, *, filtered: 
     # Commands that never act come first: they are the likelier cause of whatever else is wrong.
     commands.refuse_unused(settings.pythia, has_lhe=bool(lhe), matches_jets=True)
     generator = pythia.configured(settings.pythia)
+    commands.refuse_changed(settings.pythia, generator.settings)
     matching = matching_for(lhe, commands.parsed(settings.pythia)) if lhe else Matching()
     commands.refuse_unused(settings.pythia, has_lhe=bool(lhe), matches_jets=matching.vetoes_jets)
     in_two_steps = (filtered or settings.hard_process) and process != upsilon.PROCESS
@@ -52,7 +53,7 @@ def plan(process: str, n_events: int | None, settings: Generation, *, filtered: 
 
     production, shower = pythia.PROCESSES.get(process, ()), (*_own_commands(process, settings), *matching.commands)
     generator = pythia.configured((*production, *shower, *settings.pythia))
-    commands.refuse_ignored(settings.pythia, generator.settings)
+    commands.refuse_switched_off(settings.pythia, generator.settings)
     energy = lhe.energy if lhe else upsilon.MASS if process == upsilon.PROCESS else _energy(generator)
     knows_cross_section = _decays_are_counted(settings, generator, lhe)
     spins = settings.spin_correlations and _can_correlate(process, generator)
