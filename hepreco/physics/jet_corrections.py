@@ -127,7 +127,7 @@ class CalibratedEvents:
         )
         # The maps end just inside the largest values that files store.
         vetoed = veto_map(settings.type, jets["eta"].clip(-5.19, 5.19), jets["phi"].clip(-3.1415, 3.1415)) != 0
-        return jets.count(good & vetoed) == 0
+        return np.asarray(jets.count(good & vetoed) == 0)
 
     @cached_property
     def _soft_jets(self) -> Table:

@@ -17,7 +17,7 @@ from hepreco.physics.kinematics import nearest
 from hepreco.physics.object_cuts import Cuts, ElectronCuts, JetCuts, MuonCuts, OtherCuts, PhotonCuts
 from hepreco.physics.objects import Objects
 from hepreco.physics.table import FOUR_VECTOR, Table
-from hepreco.settings import Identifier, Settings
+from hepreco.settings import Identifier, Settings, SettingsT
 
 __all__ = ["Accepted", "Objects", "Selection"]
 
@@ -245,7 +245,7 @@ def _given(settings: BaseModel, *keys: str) -> dict[str, Any]:
     return {key: getattr(settings, key) for key in settings.model_fields_set if key in keys or not keys}
 
 
-def _changed(base: Any, changes: BaseModel) -> Any:
+def _changed(base: SettingsT, changes: BaseModel) -> SettingsT:
     given = _given(changes)
     nested = {key: _changed(getattr(base, key), value) for key, value in given.items() if isinstance(value, Cuts)}
     return base.model_copy(update=given | nested)

@@ -1,7 +1,7 @@
 """What an analysis can say, in YAML or in Python."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -185,9 +185,9 @@ class Analysis(Era):
     def _names_refer_to_something(self) -> Self:
         groups = {self.group_of(name) for name in self.datasets}
         nominal = {name for name, dataset in self.datasets.items() if not dataset.alternative and not dataset.data}
-        periods = [self, *self.eras.values()]
+        periods: list[Era] = [self, *self.eras.values()]
         alternatives = {dataset.alternative.systematic for dataset in self.datasets.values() if dataset.alternative}
-        references = [
+        references: list[tuple[str, Iterable[str], Iterable[str]]] = [
             ("signals", self.signals, groups),
             ("style.labels", self.style.labels, groups | set(self.regions)),
             ("datacard", self.datacard, self.regions),

@@ -114,7 +114,7 @@ def _files(name: str, entry: Entry, folder: Path | None) -> Entry:
         raise ValueError(f"the files of '{name}' name different trees")
     steps = {path: place["steps"] for path, place in places.items() if place.get("steps") is not None}
     entries = {path: [ranges] if ranges and isinstance(ranges[0], int) else ranges for path, ranges in steps.items()}
-    return {"files": list(places), "entries": entries} | ({"tree": trees.pop().strip("/")} if trees else {})
+    return {"files": list(places), "entries": entries} | ({"tree": str(trees.pop()).strip("/")} if trees else {})
 
 
 def _metadata(name: str, metadata: Mapping[str, Any], own: Entry) -> Entry:

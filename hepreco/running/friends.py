@@ -20,7 +20,7 @@ def entries(events: ak.Array, outputs: dict[str, ak.Array], passed: Array) -> ak
 
 def plain_fields(output: ak.Array) -> ak.Array:
     """A model's output with only numbers for fields, as a TTree can hold it."""
-    fields = {}
+    fields: dict[str, ak.Array] = {}
     for field in output.fields:
         if field == "jets":
             fields |= {name: output[field][:, :, slot] for slot, name in enumerate(_JET_INDICES)}

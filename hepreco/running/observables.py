@@ -75,7 +75,6 @@ class Booking:
         self._observables, self._regions, self._variations = observables, regions, variations
         self._responses = {name: o.truth for name, o in observables.items() if o.truth and not is_data}
         self._axes: dict[str, dict[str, list[Any]]] = {"histograms": {}, "matrices": {}}
-        self._edges: dict[int, Array] = {}
         for name, observable in observables.items():
             x = _axis(observable, "x", name)
             if observable.y:
@@ -106,7 +105,8 @@ class Booking:
 
         Bins are found once for all regions and variations, where `Hist.fill` would find them again for each.
         """
-        columns, inside = np.array([self._variations.index(name) for name in view.variations]), view.regions.any(axis=1)
+        columns = np.array([self._variations.index(name) for name in view.variations])
+        inside = np.asarray(view.regions.any(axis=1))
 
         def add(
             histogram: Histogram,
@@ -115,8 +115,8 @@ class Booking:
             regions: Array = view.regions,
             weights: Array = view.weights,
         ) -> None:
-            sums = [np.zeros((len(self._regions), len(columns), int(np.prod(histogram.axes.extent[2:])))) for _ in "ww"]
-            _add(*sums, bins, event, regions, weights)
+            sums = np.zeros((2, len(self._regions), len(columns), int(np.prod(histogram.axes.extent[2:]))))
+            _add(sums[0], sums[1], bins, event, regions, weights)
             for total, part in zip(sums_of(histogram), sums, strict=True):
                 total[:, columns] += part.reshape(*part.shape[:2], *total.shape[2:])
 

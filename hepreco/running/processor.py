@@ -194,7 +194,7 @@ class DatasetProcessor:
         )
         candidates = view.apply_regions(passed, predict_all=predict_all)
         regions = np.stack([np.all([passed, *own.values()], axis=0) for own in view.region_cuts.values()], axis=1)
-        is_filled = regions.any(axis=1)
+        is_filled = np.asarray(regions.any(axis=1))
         weights = self._weights(view.scope, generator, varied=varied, wanted=is_filled)
         is_number = np.isfinite(weights)
         finite = cuts[_FINITE] = cuts[_FINITE] & np.where(is_filled, is_number.all(axis=1), is_number[:, 0])
@@ -219,7 +219,7 @@ class DatasetProcessor:
         if not (self._is_data and self._analysis.blinded):
             return regions
         settings = [region.blind for region in self._analysis.regions.values()]
-        withheld = regions[:, [blind is True for blind in settings]].any(axis=1)
+        withheld = np.asarray(regions[:, [blind is True for blind in settings]].any(axis=1))
         return np.asarray(regions & ~(withheld[:, None] & np.array([blind is not False for blind in settings])))
 
     def _overlaps(self, regions: Array) -> dict[str, int]:

@@ -30,9 +30,9 @@ class System:
         return cast("type[Recipe]", self._part("recipe"))
 
     @property
-    def evaluation(self) -> "type[Evaluation]":
+    def evaluation(self) -> "type[Evaluation[Any, Any]]":
         """What its models do in a run, and the histograms that compare them with the truth."""
-        return cast("type[Evaluation]", self._part("evaluation"))
+        return cast("type[Evaluation[Any, Any]]", self._part("evaluation"))
 
     @property
     def summary(self) -> "type[Summary]":
