@@ -45,7 +45,7 @@ class Binning:
         # Numbers that occur nowhere else show where uproot puts each field. Counted from the end, the places are
         # the same for every name. The statistics stay 0, for which ROOT works them out from the bins.
         sumw, sumw2 = sums_of(histogram)
-        sumw[...], sumw2[...] = np.pi, np.e
+        sumw[...], sumw2[...] = np.pi, np.sqrt(2)
         marked = uproot.to_writable(histogram)
         content = marked.serialize()
         entries = content.index(struct.pack(">d", marked.member("fEntries"))) - len(content)
