@@ -5,7 +5,8 @@ import pickle
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import SAMPLE
+from distributed import Client, LocalCluster
+from helpers import SAMPLE, assert_same_results, yield_of
 from test_corrections import btag_file
 
 import hepreco
@@ -70,6 +71,16 @@ def test_a_function_gives_what_its_formula_does(scope, formula, function):
     found, expected = scope.entries(Function(function)), scope.entries(formula)
     assert found[1].tolist() == expected[1].tolist() != []
     np.testing.assert_allclose(found[0], expected[0], rtol=1e-4, atol=1e-3)
+
+
+def test_nanoaods_own_properties(data):
+    stored = hepreco.read(data / "cms/nano_dimuon.root", stop=20)
+    scope = Scope(stored, hepreco.Selection()(stored), {}, {})
+    assert scope.entries(Function(lambda e: e.jets.isTight))[0].tolist() == [1] * int(scope.number("count(jets)").sum())
+    tight = object_cut(
+        Function(lambda e: e.electrons.cutBased == e.electrons.TIGHT), "electrons", stored.Electron, stored
+    )
+    assert tight.tolist() == ak.flatten(stored.Electron.cutBased == 4).tolist()
 
 
 def test_cuts_and_weights(scope):
@@ -146,3 +157,60 @@ def test_settings_take_text_or_a_function(scope):
     for given, message in (("lambda e: 1", "not allowed"), (lambda: 1, "one argument"), ({"call": "f"}, "must be a")):
         with pytest.raises(ValueError, match=message):
             Cut(cut=given)
+
+
+def analysis_with_functions(folder, **changes):
+    least = 3
+
+    def leading_flavour(e):
+        return ak.firsts(e.jets.hadronFlavour)  # a branch that nothing else asks for
+
+    settings = {
+        "datasets": {"tt": {"files": str(SAMPLE)}},
+        "models": "none",
+        "selection": {"muons": {"cut": lambda e: e.muons.charge > 0}},
+        "definitions": {"best": best_trijet},
+        "regions": {"many": lambda e: ak.num(e.jets) >= least},
+        "observables": {
+            "flavour": {"value": leading_flavour, "bins": 6, "range": [0, 6]},
+            "mass": {"value": "best.mass", "bins": 9, "range": [50, 500]},
+        },
+        "corrections": {"light": {"file": str(btag_file(folder / "btag.json")), "name": "light"}},
+        "weights": {
+            "a": {"nominal": lambda e: 1 + e.met.pt / 100, "up": "light('up', 0, abs(jets.eta) / 2, min(jets.pt, 99))"}
+        },
+        "jet_variations": {"jes": {"scale": 0.05}},
+    }
+    return hepreco.Analysis(**settings | changes)
+
+
+def test_functions_on_one_process_on_two_and_on_dask(tmp_path):
+    analysis, options = analysis_with_functions(tmp_path), {"plots": False, "chunk_size": 1500}
+    alone = hepreco.run(analysis, tmp_path / "one", workers=1, plots=False)
+    assert alone.datasets["tt"].histograms["flavour"]["many", "nominal", 5].value > 100
+    assert (
+        yield_of(alone, "tt", "many", "jes_up")
+        > yield_of(alone, "tt", "many")
+        > yield_of(alone, "tt", "many", "jes_down")
+    )
+    assert_same_results(hepreco.run(analysis, tmp_path / "two", workers=2, **options), alone)
+    local = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**local) as cluster, Client(cluster) as client:
+        assert_same_results(hepreco.run(analysis, tmp_path / "dask", scheduler=client, **options), alone)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"regions": {"a": leading}},
+        {"observables": {"a": {"value": leading, "bins": [0, 1]}}},
+        {"weights": {"a": {"up": leading}}},
+        {"selection": {"jets": {"cut": leading}}},
+        {"definitions": {"best": leading}},
+    ],
+    ids=lambda changes: next(iter(changes)),
+)
+def test_a_faulty_function_stops_the_dry_run(tmp_path, changes):
+    with pytest.raises(hepreco.HeprecoError, match=r"dataset 'tt'.*the function leading raised IndexError"):
+        hepreco.run(analysis_with_functions(tmp_path, **changes), tmp_path / "out", workers=1, chunk_size=1000)
+    assert not list(tmp_path.glob("out/.checkpoint/*"))

@@ -16,10 +16,9 @@ from hepreco.physics.table import FOUR_VECTOR
 
 _OWN_FIELDS = (*FOUR_VECTOR, "index", "btag")  # which the selection gives its objects
 _OTHER_COORDINATES = {"x", "y", "z", "t", "rho", "tau", "theta", "px", "py", "pz", "energy"}  # a vector has one set
-_FOUR_VECTORS = (
-    *("LorentzVector", "PtEtaPhiMLorentzVector", "Candidate", "PtEtaPhiMCandidate"),
-    *("Jet", "FatJet", "Electron", "Muon", "Tau", "Photon", "GenParticle"),
-)
+_PLAIN = ("PtEtaPhiMLorentzVector", "PtEtaPhiMCandidate")
+_NANOAOD = ("Jet", "FatJet", "Electron", "Muon", "Tau", "Photon")
+_FOUR_VECTORS = ("LorentzVector", "Candidate", "GenParticle", *_PLAIN, *_NANOAOD)
 
 
 def _transverse(function: np.ufunc, a: ak.Array, b: ak.Array) -> ak.Array:
@@ -67,8 +66,8 @@ def _records(source: Source) -> ak.contents.RecordArray:
     elif isinstance(source, Vectors):
         contents, name = {f: _items(source[f]) for f in FOUR_VECTOR if f in source.fields}, None
     elif len(source.origin) == 1:
-        part = _items(source.origin[0])
-        contents, name = {f: part[f] for f in part.fields if f in source.fields}, part.content.parameter("__record__")
+        part, hidden = _items(source.origin[0]), set(source.origin[0].source.fields) - set(source.fields)
+        contents, name = {f: part[f] for f in part.fields if f not in hidden}, part.content.parameter("__record__")
         for field in set(_OWN_FIELDS) & set(source.fields):
             with suppress(HeprecoError):  # jets without b-tags
                 contents[field] = _items(source[field])
@@ -78,13 +77,18 @@ def _records(source: Source) -> ak.contents.RecordArray:
         contents, name = {field: _when_used(source, field, parts) for field in sorted(shared)}, None
     if not contents:
         raise HeprecoError(f"{source.name} has no fields")
-    return ak.contents.RecordArray(
-        list(contents.values()), list(contents), parameters={"__record__": _behaviour(name, list(contents))}
-    )
+    name = _behaviour(name, list(contents))
+    if name in _PLAIN and source.branches in _NANOAOD:
+        # As in NanoEvents, where these are candidates, and a jet or photon has a charge of 0.
+        uncharged = ak.contents.NumpyArray(np.zeros(contents["pt"].length, np.float32))
+        is_neutral = source.branches in ("Jet", "FatJet", "Photon")
+        contents = {"charge": uncharged} | contents if is_neutral else contents
+        name = source.branches if "charge" in contents else name
+    return ak.contents.RecordArray(list(contents.values()), list(contents), parameters={"__record__": name})
 
 
 def _behaviour(name: str | None, fields: list[str]) -> str | None:
-    """NanoEvents' own, such as Jet, where the records have it."""
+    """The one that the records have, or the kind of vector that their fields make."""
     if name not in (None, "PtEtaPhiMLorentzVector"):
         return name
     if _OTHER_COORDINATES & set(fields):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import awkward as ak
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 

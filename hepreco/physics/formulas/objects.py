@@ -187,7 +187,9 @@ def _items(name: str, layout: ak.contents.Content, rows: Rows, branches: str) ->
             if rows.owner is None and content.purelist_depth > 1:
                 return value_of(f"{name}_{field}", ak.Array(content), rows, branches and f"{branches}_{field}")
             value = _items(label, content, rows, "")
-            return replace(value, field_name=field) if isinstance(value, Column) else value
+            if isinstance(value, Column):  # numbers that may be missing count as being about their record
+                return replace(value, field_name=field, about=frozenset([name] if value.about else []))
+            return value
 
         return Things(rows, all_known(layout.length), Source(name, layout.fields, read, branches, layout))
     if layout.parameter("__array__") == "string":

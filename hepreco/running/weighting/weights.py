@@ -93,7 +93,7 @@ class Weights:
 
     def before_skim(self, runs: Sums) -> dict[str, float]:
         """For one file of a skim: the sums that have to be over all generated events, from its Runs tree."""
-        sums = {}
+        sums: dict[str, float] = {}
         for column in self._columns if self._shape_only else ():
             keys = [_key(label, column, when) for label in ("shape", "true shape") for when in ("before", "after")]
             if all(key in runs for key in keys):  # a skim of hepreco's own
