@@ -1,0 +1,93 @@
+"""The ttbar analysis of iris-hep/analysis-grand-challenge, with cpt's hadronic top mass beside its own two.
+
+usage: python grand_challenge.py nanoaod_inputs.json corrections.json model_even.json model_odd.json OUT
+"""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import xgboost
+
+import hepreco
+
+CROSS_SECTIONS = {"ttbar": 729.84, "single_top_s_chan": 3.2944, "single_top_tW": 75.842}
+CROSS_SECTIONS |= {"single_top_t_chan": 59.168 / 0.252, "wjets": 61457 * 0.252}
+LEPTON = "{0}.pt > 30 and abs({0}.eta) < 2.1 and {0}.sip3d < 4 and "
+SELECTION = {
+    "electrons": {"identify": False, "cut": LEPTON.format("electrons") + "electrons.cutBased == 4"},
+    "muons": {"identify": False, "cut": LEPTON.format("muons") + "muons.tightId and muons.pfRelIso04_all < 0.15"},
+    "jets": {"identify": False, "cut": "jets.pt > 30 and abs(jets.eta) < 2.4 and jets.jetId >= 4"},
+} | {"overlap_dr": 0, "btag": "btagCSVV2", "btag_threshold": 0.5}
+DEFINITIONS = {
+    "one_b": "count(leptons) == 1 and count(jets) >= 4 and count(jets.btagCSVV2 > 0.5) == 1",
+    "two_b": "count(leptons) == 1 and count(jets) >= 4 and count(jets.btagCSVV2 > 0.5) >= 2",
+    "top": "cpt[cpt.p_hadronic == max(cpt.p_hadronic)][0]",
+}
+
+
+def trijet_mass(e):
+    """Of the three jets with the highest summed pT that include a b-tagged one."""
+    a, b, c = ak.unzip(ak.combinations(e.jets.mask[e.two_b], 3))
+    trijets = (a + b + c)[(a.btagCSVV2 > 0.5) | (b.btagCSVV2 > 0.5) | (c.btagCSVV2 > 0.5)]
+    return ak.firsts(trijets.mass[ak.argmax(trijets.pt, axis=1, keepdims=True)])
+
+
+def assigned_mass(trained_on_even, trained_on_odd, e):
+    """Of the hadronic top in the assignment of the six hardest jets that the boosted trees score highest."""
+    jets, lepton = e.jets[e.two_b & (ak.local_index(e.jets) < 6)], ak.firsts(e.leptons)
+    i, j, k, m = places = ak.unzip(ak.argcartesian([jets] * 4))
+    are_distinct = (i > j) & (k != i) & (k != j) & (m != i) & (m != j) & (m != k)
+    w1, w2, b, other_b = roles = [jets[place[are_distinct]] for place in places]
+    top = w1 + w2 + b
+    # The trees were trained on differences in phi that are not wrapped.
+    features = [np.hypot(p.eta - q.eta, p.phi - q.phi) for p, q in ((lepton, other_b), (w1, w2), (w1, b), (w2, b))]
+    features += [(lepton + other_b).mass, (w1 + w2).mass, top.mass, top.pt]
+    features += [jet[field] for field in ("pt", "btagCSVV2", "qgl") for jet in roles]
+    rows = np.stack([ak.to_numpy(ak.flatten(feature), allow_missing=False) for feature in features], axis=1)
+    is_even, scores = np.repeat(ak.to_numpy(e.events.event) % 2 == 0, ak.num(top)), np.empty(len(rows))
+    for trees, unseen in ((trained_on_even, ~is_even), (trained_on_odd, is_even)):
+        scores[unseen] = trees.inplace_predict(rows[unseen])
+    return ak.firsts(top.mass[ak.argmax(ak.unflatten(scores, ak.num(top)), axis=1, keepdims=True)])
+
+
+def scaled_jet_pt(events, sigmas):
+    """The challenge leaves the jets' masses and the MET alone, which `jet_variations` would move too."""
+    events["Jet", "pt"] = events.Jet.pt * (1 + 0.03 * sigmas).astype(np.float32)
+    return events
+
+
+def run(fileset, corrections, even_model, odd_model, output, **options):
+    datasets = {
+        process if variation == "nominal" else f"{process}__{variation}": {"cross_section": CROSS_SECTIONS[process]}
+        | {"sum_of_weights": "events", "generator_weights": "stored"}
+        for process, variations in json.loads(Path(fileset).read_text()).items()
+        for variation in variations
+    }
+    ways = ("up", "down")
+    weights = {f"btag_var_{i}": {way: f"sf('btag_var', '{way}', jets[{i}].pt)" for way in ways} for i in range(4)}
+    weights["scale_var"] = {way: f"sf('scale_var', '{way}', 0)" for way in ways} | {"datasets": "wjets"}
+    weights["unweighted"] = {"nominal": "1 / genWeight", "shape_only": True}  # the challenge counts all events alike
+    trees = [xgboost.Booster({"nthread": 1}, model_file=path) for path in (even_model, odd_model)]
+    values = {"ht": "sum(jets.pt)", "trijet_mass": trijet_mass, "assigned_mass": partial(assigned_mass, *trees)}
+    values["cpt_top_mass"] = "(top.jets[0] + top.jets[1] + top.jets[2]).mass"
+    analysis = hepreco.Analysis(
+        fileset=fileset,
+        datasets=datasets,
+        luminosity=3378,
+        selection=SELECTION,
+        definitions=DEFINITIONS,
+        regions={"4j1b": "one_b", "4j2b": "two_b"},
+        observables={name: {"value": value, "bins": 25, "range": [50, 550]} for name, value in values.items()},
+        corrections={"sf": {"file": str(corrections), "name": "event_systematics"}},
+        weights=weights,
+        jet_variations={"pt_res": {"resolution": 0.05}},
+    )
+    return hepreco.run(analysis, output, variations={"pt_scale": scaled_jet_pt}, **options)
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:], log=print)
