@@ -1,0 +1,49 @@
+"""processors/unfolding.py, with the pseudo-experiments of its benchmark."""
+
+import runpy
+
+import numpy as np
+import pytest
+from helpers import ROOT, SAMPLE
+
+import hepreco
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    return runpy.run_path(str(ROOT / "benchmarks/unfolding.py"))
+
+
+def smeared(response_type, true, n_measured, width):
+    """A third of the events are selected, and a flat background lies under them."""
+    measured, centres = ((np.arange(n) + 0.5) / n for n in (n_measured, len(true)))
+    kernel = np.exp(-0.5 * ((measured[:, None] - centres) / width) ** 2)
+    matrix, fakes = true / 3 * kernel / kernel.sum(axis=0), np.full(n_measured, 200.0)
+    return response_type(matrix, true * 2 / 3, fakes, matrix.sum(axis=1) + fakes)
+
+
+@pytest.mark.parametrize("d", [0, -0.23])
+def test_the_fits_find_another_spectrum_than_the_simulations(benchmark, d):
+    response, cos, mass = benchmark["Response"], benchmark["EXAMPLE"]["COS"], np.array([7e3, 9e3, 9e3, 5e3])
+    simulation, nature = (
+        {"mass": smeared(response, mass * tilt, 6, 0.13), "c_hel": smeared(response, 4e3 * (1 - own * cos), 6, 0.15)}
+        for tilt, own in ((1, -0.23), (np.linspace(0.8, 1.2, 4), d))
+    )
+    true, values, uncertainties = benchmark["pseudo_experiments"](simulation, nature, 0.5, 50, np.random.default_rng(2))
+    assert true == pytest.approx([*(0.5 * mass * np.linspace(0.8, 1.2, 4)), d])
+    pulls = (values - np.array(true)[:, None]) / uncertainties
+    assert np.abs(pulls.mean(axis=1)).max() < 3 / np.sqrt(50)
+    assert pulls.std() == pytest.approx(1, abs=0.15)
+
+
+def test_the_example(benchmark, events, tmp_path):
+    main = benchmark["EXAMPLE"]["main"]
+    spectrum, covariance, d, uncertainty = main(
+        str(SAMPLE), 830, str(SAMPLE), 3000 / 830, tmp_path, workers=1, plots=False
+    )
+    # The data are the simulation itself, so the fits must give back what was generated.
+    pair = hepreco.top_pair(events, hepreco.match_tops(events, hepreco.Selection()(events)))
+    true = np.histogram(np.clip(pair.mass.to_numpy(), 320, 999), benchmark["EXAMPLE"]["MASS_EDGES"])[0]
+    assert np.all(np.abs(spectrum - true) < 0.1 * np.sqrt(np.diag(covariance)))
+    assert d == pytest.approx(-3 * np.mean(pair.c_hel), abs=0.1 * uncertainty)
+    assert (tmp_path / "unfolded.png").stat().st_size > 10_000
