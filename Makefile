@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 QUICK_TESTS := coffea docs export external_models stored_formats traps uhi_format
+# The old coffea prints progress bars into a doctest, and the paper plots take long.
+LOWEST_SKIPS := --ignore hepreco/running/coffea_processor.py -k 'not paper_tables'
 
 .PHONY: demo test test-lowest test-onnxruntime lint docs
 
@@ -13,7 +15,7 @@ test: .venv/dev
 # The demo, the examples of the docs and the stored formats, beside the oldest packages that are supported.
 test-lowest: .venv/lowest/installed
 	.venv/lowest/bin/hepreco demo -o .venv/lowest/demo
-	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest -n 2 --dist loadfile hepreco $(QUICK_TESTS:%=tests/test_%.py)
+	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest -n 2 --dist loadfile $(LOWEST_SKIPS) hepreco $(QUICK_TESTS:%=tests/test_%.py)
 
 # The shipped models under the onnxruntime of CMSSW 14.
 test-onnxruntime: .venv/base .venv/onnxruntime/installed

@@ -179,7 +179,8 @@ def replicas(
     require_extra("train", *TRAINING_MODULES)
     from hepreco.training.replicas import Replicas
 
-    recipe = load_recipe(**settings | {"task": "classifier", "background": background})
+    settings |= {"task": "classifier", "background": background}
+    recipe = load_recipe(**settings)
     source = Replicas(as_names(signal), recipe, variations, branches)
     for data in map(source.load, range(count)):
         targets, held_out = data.examples.targets, np.isin(np.arange(len(data.examples)), data.validation)
