@@ -40,7 +40,7 @@ def best_pairs(objects: Objects) -> Table:
     if len(events := np.flatnonzero(is_leptonic)):
         own, order = leptons.of_events(events), jets.order_by(-jets["pt"])
         met = flat(objects.met.pt)[events] * np.exp(1j * flat(objects.met.phi)[events].astype(float))
-        candidates, spans = _w_bosons(momenta(own), met), jets.offsets[events[:, None] + [0, 1]]
+        candidates, spans = _w_bosons(momenta(own), met), jets.offsets[events[:, None] + np.arange(2)]
         found, solution = _search_lepton_jets(spans, vectors[order], objects.btagged[order], candidates)
         rows[events] = np.where(found >= 0, order[found], -1)
         w[events, 0], lepton[events, 0] = candidates[np.arange(len(events)), solution], momenta(own)
