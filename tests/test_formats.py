@@ -270,4 +270,13 @@ def test_results_do_not_depend_on_the_chunks(data, name):
 def test_a_run_needs_no_settings(data, name, tmp_path):
     analysis = hepreco.Analysis(datasets={"tt": {"files": str(data / name)}})
     counts = hepreco.run(analysis, tmp_path, plots=False, workers=1).datasets["tt"].counts
+    events = hepreco.read(data / name)
+    is_clean = events.Flag.eventClean if name in PHYSLITE else True
+    assert counts["selected"] == ak.sum(hepreco.Selection()(events).passed & is_clean)
     assert counts["tops"] == 2 * counts["events"] > 0
+
+
+def test_physlite_files_with_different_taggers_are_not_compared(data, tmp_path):
+    analysis = hepreco.Analysis(datasets={name[6:-5]: {"files": str(data / name)} for name in PHYSLITE}, models="none")
+    with pytest.raises(hepreco.HeprecoError, match=r"DL1dv01 > 2\.456.*GN2v01 > 0\.844.*selection\.btag"):
+        hepreco.run(analysis, tmp_path, plots=False, workers=1)

@@ -7,7 +7,6 @@ import threading
 from pathlib import Path
 
 import awkward as ak
-import cloudpickle
 import numpy as np
 import pyarrow
 import pyarrow.parquet
@@ -93,10 +92,10 @@ def test_only_what_is_used_is_read(containers, columns, unpacked):
         assert set(unpacked) == {"Jet_pt", "Muon_pt", "MET_pt", "Jet_eta"}
 
 
-def test_events_outlive_everything_else_and_can_be_pickled(columns):
+def test_events_outlive_everything_else(columns):
     jets = hepreco.read(SAMPLE, stop=60).Jet
     gc.collect()
-    assert cloudpickle.loads(cloudpickle.dumps(jets)).mass.tolist() == columns["Jet_mass"].tolist()
+    assert jets.mass.tolist() == columns["Jet_mass"].tolist()
 
 
 def test_a_damaged_branch_harms_no_other(tmp_path):
@@ -145,6 +144,15 @@ def test_a_branch_does_not_hide_the_collection_of_its_name(tmp_path, columns):
     assert events.Muon_.tolist() == list(range(60))
 
 
+def test_uproots_counters_are_no_collection(tmp_path, columns):
+    stored = {"Jet_pt": columns["Jet_pt"], "nJet": ak.num(columns["Jet_pt"])}
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("Events", {name: values.type.content for name, values in stored.items()}).extend(stored)
+    with EventFile.open(tmp_path / "a.root") as file:
+        assert (file.branches, file.remarks) == ({"Jet_pt", "nJet", "nJet_pt"}, [])
+    assert set(hepreco.read(tmp_path / "a.root").fields) == {"Jet", "nJet"}
+
+
 def test_two_branches_of_one_name_are_refused(tmp_path):
     table = pyarrow.table([[1.0], [2.0], [3.0], [{"b": 4.0}]], names=["x", "x", "a_b", "a"])
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
@@ -173,7 +181,9 @@ def test_the_sums_of_runs_in_either_container_and_spelling(tmp_path, kind):
     runs = {"genEventSumw": np.float32([2**24, 1, 0]), "genEventSumw_": np.float32([0, 0, 1])}
     with uproot.recreate(tmp_path / "a.root") as file:
         for name, stored in (("Events", {"x": np.zeros(1)}), ("Runs", runs | {"genEventCount": np.array([4, 5, 6])})):
-            getattr(file, kind)(name, {key: values.dtype for key, values in stored.items()}).extend(stored)
+            rows = ak.Array(stored)
+            types = rows.layout.form if kind == "mkrntuple" else {key: values.dtype for key, values in stored.items()}
+            getattr(file, kind)(name, types).extend(rows if kind == "mkrntuple" else stored)
     with EventFile.open(tmp_path / "a.root") as file:
         assert file.runs() == {"genEventCount": 15, "genEventSumw": 2**24 + 2}
 

@@ -150,21 +150,27 @@ class EventFile:
 
     @cached_property
     def _types(self) -> dict[str, ak.types.Type]:
-        """Of the columns that can be read, except for the counters such as `nJet_pt` that uproot adds to lists."""
+        """Of the columns that can be read, except for uproot's counters."""
         types = {}
         for name, column in self._columns.items():
-            if not (name[0] == "n" and "_" in name and name[1:] in self._columns):
+            if not _is_counter(name, self._columns):
                 with suppress(HeprecoError):
                     types[name] = self._guarded(partial(column.form, self._store)).type
         return {name: kind for name, kind in types.items() if grouping.is_supported(kind)}
 
     def _unshadowed(self, columns: dict[str, Column]) -> dict[str, Column]:
         """A branch with the name of a collection, such as `MET` beside `MET_pt`, gets an underscore at its end."""
-        for name in [name for name in columns if "_" not in name and f"{name}_pt" in columns]:
+        named_alike = [name for name in columns if "_" not in name and f"{name}_pt" in columns]
+        for name in (name for name in named_alike if not _is_counter(f"{name}_pt", columns)):
             columns.setdefault(f"{name}_", columns.pop(name))
             if name not in self.layout.branches.values():
                 self.remarks.append(f"The branch {name} has the name of a collection, and is read as {name}_.")
         return columns
+
+
+def _is_counter(name: str, columns: dict[str, Column]) -> bool:
+    """uproot writes one such as `nJet_pt` beside each list that is not part of a collection."""
+    return name.startswith("n") and "_" in name and name[1:] in columns
 
 
 def _is_simulation(columns: dict[str, Column]) -> bool:

@@ -1,6 +1,8 @@
 """ROOT files, with their events in a TTree or an RNTuple."""
 
 import gc
+import queue
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +18,24 @@ from hepreco.io.columns import Store, member, without_nulls
 from hepreco.physics.arrays import Array, offsets_of
 
 _TREES = ["TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"]
+# Older uproot has a list's items, `_0`, and a class's base, `:_0`, in the paths of an RNTuple's fields.
+_UNNAMED_LEVEL = re.compile(r"\.(_0|:_\d+)(?=\.|$)")
 _SMALLEST_FILE = 512  # bytes
+
+
+class _RemoteSource(uproot.source.fsspec.FSSpecSource):
+    """fsspec returns a failed request's error in place of its bytes, which older uproot then takes for data."""
+
+    def chunks(self, ranges: list[tuple[int, int]], notifications: queue.Queue[Any], **_: Any) -> list[Any]:
+        starts, stops = [int(start) for start, _ in ranges], [int(stop) for _, stop in ranges]
+        answers = self._fs.cat_ranges([self._file_path] * len(ranges), starts, stops)
+        chunks = []
+        for start, stop, answer in zip(starts, stops, answers, strict=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            chunks.append(uproot.source.chunk.Chunk(self, start, stop, uproot.source.futures.TrivialFuture(answer)))
+            notifications.put(chunks[-1])
+        return chunks
 
 
 class RootFile:
@@ -26,7 +45,9 @@ class RootFile:
         if size < _SMALLEST_FILE:
             raise UnreadableFileError(f"truncated: only {size} bytes")
         # Not a memory map, which would count all that has been read towards a batch job's memory.
-        options = {"handler": uproot.MultithreadedFileSource, "use_threads": False} if local else {}
+        options = (
+            {"handler": uproot.MultithreadedFileSource, "use_threads": False} if local else {"handler": _RemoteSource}
+        )
         self.directory = resources.enter_context(uproot.open({path: None}, array_cache=None, **options))
         if local and self.directory.file.fEND > size:
             raise UnreadableFileError(f"truncated: {size} of {self.directory.file.fEND} bytes")
@@ -137,21 +158,30 @@ class _RNTuple(_Tree):
     """uproot's `keys` and `arrays` compare every field with every other, which takes seconds on NanoAOD."""
 
     def __init__(self, file: RootFile, tree: Any) -> None:
-        named = [field for field in tree.all_fields if field.path]
-        records = {field.path.rpartition(".")[0] for field in named}
-        super().__init__(file, tree, [(field.path, field) for field in named if field.path not in records])
+        self._by_path = {field.path: field for field in tree.all_fields if field.path}
+        named: dict[str, Any] = {}
+        for path, field in self._by_path.items():
+            named.setdefault(_UNNAMED_LEVEL.sub("", path), field)
+        records = {name.rpartition(".")[0] for name in named}
+        super().__init__(file, tree, [(name, field) for name, field in named.items() if name not in records])
         for field in self._branches.values():
             field._fields = []  # or uproot searches all fields for this one's members, which costs more than reading it
         self._edges = offsets_of(np.array([cluster.num_entries for cluster in tree.cluster_summaries], np.int64))
 
     def form(self, name: str) -> ak.forms.Form:
-        self._branch(name)
-        top, *inner = name.split(".")
-        form = self._tree.field_form(self._tree[top].field_id, [name])
-        return member(ak.Array(form.length_zero_array()), inner).layout.form if inner else form
+        path = self._branch(name).path
+        top, *inner = path.split(".")
+        form = self._tree.field_form(self._by_path[top].field_id, [path])
+        return _member(ak.Array(form.length_zero_array()), inner).layout.form if inner else form
 
     def block_edges(self, name: str) -> Array:
         return self._edges
 
     def unpack(self, name: str, start: int, stop: int) -> ak.Array:
-        return without_nulls(name, self._branch(name).array(entry_start=start, entry_stop=stop))
+        lists, _, inner = self._branch(name).path.partition("._0.")
+        values = self._by_path[lists].array(entry_start=start, entry_stop=stop)
+        return without_nulls(name, _member(values, inner.split(".")) if inner else values)
+
+
+def _member(records: ak.Array, path: Sequence[str]) -> ak.Array:
+    return member(records, [level for level in path if level != "_0"])
