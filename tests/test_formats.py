@@ -126,7 +126,8 @@ def physlite(request, data):
                 values = tree[f"{container}AuxDyn{'.' if is_tree else ':'}{variable}"]
             if is_tree and values.branches:
                 return ak.zip({part.name.rpartition(".")[2]: part.array() for part in values.branches}).tolist()
-            return values.array().tolist()
+            values = values.array()
+            return (values[":_0"] if ":_0" in values.fields else values).tolist()  # older uproot shows a base class
 
         yield hepreco.read(data / request.param), raw, data / request.param
 

@@ -158,6 +158,9 @@ class _RNTuple(_Tree):
     """uproot's `keys` and `arrays` compare every field with every other, which takes seconds on NanoAOD."""
 
     def __init__(self, file: RootFile, tree: Any) -> None:
+        # uproot 5.6.3 takes a projected field's column number for a field's, and so reads another branch's values.
+        # Without this table it follows the field's source, as later versions do.
+        tree._alias_columns_dict_ = {}
         self._by_path = {field.path: field for field in tree.all_fields if field.path}
         named: dict[str, Any] = {}
         for path, field in self._by_path.items():
