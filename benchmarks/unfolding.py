@@ -17,7 +17,7 @@ import vector
 import hepreco
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "processors/unfolding.py"))
-Response, unfold, measure_d, d_of = (EXAMPLE[name] for name in ("Response", "unfold", "measure_d", "d_of"))
+Response, measure, d_of = (EXAMPLE[name] for name in ("Response", "measure", "d_of"))
 FOUR_VECTOR = ("pt", "eta", "phi", "mass")
 MOST_JETS = 6  # the hardest, for the solver
 TILT = "0.8 + 0.4 * (clip(top_pair(truth).mass, 350, 800) - 350) / 450"
@@ -101,10 +101,10 @@ def pseudo_experiments(simulation, nature, fraction, n, rng):
     """
     found = []
     for _ in range(n):
-        mass, c_hel = (scaled(fluctuated(simulation[name], rng), fraction) for name in ("mass", "c_hel"))
-        observed = {name: rng.poisson(fraction * (own.matrix.sum(axis=1) + own.fakes)) for name, own in nature.items()}
-        spectrum, covariance = unfold(mass, observed["mass"])
-        found.append([*zip(spectrum, np.sqrt(np.diag(covariance)), strict=True), measure_d(c_hel, observed["c_hel"])])
+        responses = {name: scaled(fluctuated(own, rng), fraction) for name, own in simulation.items()}
+        observed = {name: rng.poisson(fraction * own.measured) for name, own in nature.items()}
+        masses, covariance, *d = measure(responses, observed)
+        found.append([*zip(masses, np.sqrt(np.diag(covariance)), strict=True), d])
     return [*fraction * nature["mass"].true, d_of(nature["c_hel"].true)[0]], *np.transpose(found, (2, 1, 0))
 
 
@@ -135,9 +135,10 @@ def main():
     solver = runpy.run_path(str(given.peers / "classical_ttbar.py"))["dilepton"]
     standard, rows = simulated(given.correlated, given.model, solver), []
     for label, name in (("model", "c_hel"), ("solver", "solver")):
-        response = scaled(Response.of(standard, name), given.fraction)
-        expected = response.matrix.sum(axis=1) + response.fakes
-        rows.append([label, f"{expected.sum():.0f}", f"{measure_d(response, expected)[1]:.4f}"])
+        responses = {"mass": Response.of(standard, "mass"), "c_hel": Response.of(standard, name)}
+        responses = {key: scaled(response, given.fraction) for key, response in responses.items()}
+        expected = {key: response.measured for key, response in responses.items()}
+        rows.append([label, f"{expected['c_hel'].sum():.0f}", f"{measure(responses, expected)[3]:.4f}"])
     show("The expected uncertainty on D", ["tops from the", "events", "uncertainty"], rows)
 
     simulation = {name: Response.of(standard, name) for name in ("mass", "c_hel")}
@@ -147,9 +148,9 @@ def main():
         header = ["", "true", "mean", "uncertainty", "mean pull", "covered"]
         show(f"Pseudo-data with a tilted mass and {title}", header, coverage_rows(*found))
 
-    other = Response.of(simulated(given.uncorrelated, given.model), "c_hel")
-    d, uncertainty = measure_d(simulation["c_hel"], other.matrix.sum(axis=1) + other.fakes)
-    row = [f"{d_of(other.true)[0]:.3f}", f"{d:.3f} ± {uncertainty:.3f}"]
+    other = simulated(given.uncorrelated, given.model)
+    *_, d, uncertainty = measure(simulation, {name: Response.of(other, name).measured for name in simulation})
+    row = [f"{d_of(Response.of(other, 'c_hel').true)[0]:.3f}", f"{d:.3f} ± {uncertainty:.3f}"]
     show("The sample without spin correlations as data", ["true D", "measured"], [row])
 
 

@@ -14,22 +14,24 @@ from matplotlib.figure import Figure
 
 import hepreco
 
-MASS_EDGES, COS_EDGES = np.array([320, 400, 480, 620, 1000]), np.linspace(-1, 1, 9)
-COS = (COS_EDGES[:-1] + COS_EDGES[1:]) / 2
+MASS_EDGES = np.array([320, 400, 480, 600, 800, 1000])
+COS = np.linspace(-7 / 8, 7 / 8, 8)  # the centres of the true bins
+# The true c_hel is shifted by 2 for each mass bin, so that its one axis has eight bins for each of them.
+SHIFT = " + ".join(f"2 * (top_pair(truth).mass >= {edge})" for edge in MASS_EDGES[1:-1])
 ANALYSIS = {
     "regions": {"dilepton": "count(leptons) == 2 and sum(leptons.charge) == 0 and count(jets) > 1 and any(jets.btag)"},
     "observables": {
         # Clipped, so that the first and the last bin hold all that lies beyond them.
         "mass": {
             "value": "clip(top_pair(cpt).mass, 320, 999)",
-            "bins": [320, 400, 440, 480, 540, 620, 1000],
+            "bins": [320, 400, 440, 480, 540, 620, 780, 1000],
             "truth": {"value": "clip(top_pair(truth).mass, 320, 999)", "bins": MASS_EDGES.tolist()},
         },
         "c_hel": {
             "value": "clip(top_pair(cpt).c_hel, -1, 0.999)",
             "bins": 6,
             "range": [-1, 1],
-            "truth": {"value": "clip(top_pair(truth).c_hel, -1, 0.999)", "bins": COS_EDGES.tolist()},
+            "truth": {"value": f"clip(top_pair(truth).c_hel, -1, 0.999) + {SHIFT}", "bins": 40, "range": [-1, 9]},
         },
     },
 }
@@ -51,13 +53,16 @@ class Response(NamedTuple):
         return cls(*(part["dilepton", variation, ...].values() for part in parts), variance)
 
     @property
+    def measured(self):
+        return self.matrix.sum(axis=1) + self.fakes
+
+    @property
     def true(self):
         return self.matrix.sum(axis=0) + self.misses
 
 
-def unfold(response, observed, shapes=None):
-    """The true spectrum and its covariance, from a free factor on each shape. By default each true bin is one."""
-    shapes = np.eye(len(response.true)) if shapes is None else shapes
+def unfold(response, observed, shapes):
+    """The true spectrum and its covariance, from a free factor on each of some reweightings of the true bins."""
     templates = np.vstack([shapes @ response.matrix.T, response.fakes])
     # pyhf adds the samples' uncertainties in quadrature, so each gets its part of the bin's variance.
     uncertainties = np.sqrt(response.variance * templates / templates.sum(axis=0))
@@ -75,20 +80,26 @@ def unfold(response, observed, shapes=None):
 
 
 def d_of(spectrum):
-    """D, and its derivative by each bin, for a spectrum of c_hel that goes as 1 - D c_hel."""
-    d = -(spectrum @ COS) / spectrum.sum() / np.mean(COS**2)
-    return d, (-COS / np.mean(COS**2) - d) / spectrum.sum()
+    """D and its derivative by each true bin, for a c_hel that goes as 1 - D c_hel in each mass bin."""
+    cos = np.resize(COS, len(spectrum))
+    d = -(spectrum @ cos) / spectrum.sum() / np.mean(cos**2)
+    return d, (-cos / np.mean(cos**2) - d) / spectrum.sum()
 
 
-def measure_d(response, observed):
-    """D and its uncertainty, from the simulation reweighted to D = 1 and to D = -1."""
-    shapes = np.array([1 - COS, 1 + COS]) / (1 - d_of(response.true)[0] * COS) / 2
-    spectrum, covariance = unfold(response, observed, shapes)
+def measure(responses, observed):
+    """The mass spectrum with its covariance, and D with its uncertainty."""
+    mass, c_hel = responses["mass"], responses["c_hel"]
+    masses, mass_covariance = unfold(mass, observed["mass"], np.eye(len(mass.true)))
+    # Acceptance and resolution depend on the mass, so D is fitted with the mass spectrum that the data have.
+    like_data, cos = np.repeat(masses / mass.true, len(COS)), np.resize(COS, len(c_hel.true))
+    uncorrelated = like_data / (1 - d_of(like_data * c_hel.true)[0] * cos)
+    spectrum, covariance = unfold(c_hel, observed["c_hel"], uncorrelated * [1 - cos, 1 + cos] / 2)
     d, gradient = d_of(spectrum)
-    return d, np.sqrt(gradient @ covariance @ gradient)
+    return masses, mass_covariance, d, np.sqrt(gradient @ covariance @ gradient)
 
 
-def draw(simulated_mass, mass, covariance, simulated_d, d, d_uncertainty):
+def draw(responses, mass, covariance, d, d_uncertainty):
+    simulated_mass, simulated_d = responses["mass"].true, d_of(responses["c_hel"].true)[0]
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
     widths, cos = np.diff(MASS_EDGES), np.array([-1, 0, 1])
@@ -109,12 +120,13 @@ def draw(simulated_mass, mass, covariance, simulated_d, d, d_uncertainty):
 def main(simulation, cross_section, data, luminosity, output, **options):
     datasets = {"tt": {"files": simulation, "cross_section": cross_section}, "data": {"files": data, "data": True}}
     results = hepreco.run(hepreco.Analysis(datasets=datasets, luminosity=luminosity, **ANALYSIS), output, **options)
-    mass, c_hel = (Response.of(results.datasets["tt"], name) for name in ("mass", "c_hel"))
-    observed = {name: h["dilepton", "nominal", :].values() for name, h in results.datasets["data"].histograms.items()}
-    spectrum, covariance = unfold(mass, observed["mass"])
-    d, uncertainty = measure_d(c_hel, observed["c_hel"])
-    draw(mass.true, spectrum, covariance, d_of(c_hel.true)[0], d, uncertainty).savefig(Path(output) / "unfolded.png")
-    return spectrum, covariance, d, uncertainty
+    responses = {name: Response.of(results.datasets["tt"], name) for name in ("mass", "c_hel")}
+    observed = {
+        name: results.datasets["data"].histograms[name]["dilepton", "nominal", :].values() for name in responses
+    }
+    measured = measure(responses, observed)
+    draw(responses, *measured).savefig(Path(output) / "unfolded.png")
+    return measured
 
 
 if __name__ == "__main__":

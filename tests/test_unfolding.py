@@ -14,23 +14,27 @@ def benchmark():
     return runpy.run_path(str(ROOT / "benchmarks/unfolding.py"))
 
 
-def smeared(response_type, true, n_measured, width):
-    """A third of the events are selected, and a flat background lies under them."""
-    measured, centres = ((np.arange(n) + 0.5) / n for n in (n_measured, len(true)))
-    kernel = np.exp(-0.5 * ((measured[:, None] - centres) / width) ** 2)
-    matrix, fakes = true / 3 * kernel / kernel.sum(axis=0), np.full(n_measured, 200.0)
-    return response_type(matrix, true * 2 / 3, fakes, matrix.sum(axis=1) + fakes)
+def smeared(response_type, true, n_measured, width, efficiency, n_repeats=1):
+    """With a flat background. The true axis runs `n_repeats` times over the measured one."""
+    measured, centres = ((np.arange(n) + 0.5) / n for n in (n_measured, len(true) // n_repeats))
+    kernel = np.exp(-0.5 * ((measured[:, None] - np.tile(centres, n_repeats)) / width) ** 2)
+    matrix, fakes = true * efficiency * kernel / kernel.sum(axis=0), np.full(n_measured, 200.0)
+    return response_type(matrix, true * (1 - efficiency), fakes, matrix.sum(axis=1) + fakes)
 
 
 @pytest.mark.parametrize("d", [0, -0.23])
 def test_the_fits_find_another_spectrum_than_the_simulations(benchmark, d):
-    response, cos, mass = benchmark["Response"], benchmark["EXAMPLE"]["COS"], np.array([7e3, 9e3, 9e3, 5e3])
+    response, cos, mass = benchmark["Response"], benchmark["EXAMPLE"]["COS"], np.array([14e3, 18e3, 18e3, 8e3, 4e3])
+    efficiency = 0.33 + np.outer(np.linspace(-0.1, 0.1, 5), cos).ravel()  # a tilt in the mass then mimics a D
     simulation, nature = (
-        {"mass": smeared(response, mass * tilt, 6, 0.13), "c_hel": smeared(response, 4e3 * (1 - own * cos), 6, 0.15)}
-        for tilt, own in ((1, -0.23), (np.linspace(0.8, 1.2, 4), d))
+        {
+            "mass": smeared(response, mass * tilt, 7, 0.1, 0.33),
+            "c_hel": smeared(response, np.outer(mass * tilt / 8, 1 - own * cos).ravel(), 6, 0.15, efficiency, 5),
+        }
+        for tilt, own in ((1, -0.23), (np.linspace(0.8, 1.2, 5), d))
     )
     true, values, uncertainties = benchmark["pseudo_experiments"](simulation, nature, 0.5, 50, np.random.default_rng(2))
-    assert true == pytest.approx([*(0.5 * mass * np.linspace(0.8, 1.2, 4)), d])
+    assert true == pytest.approx([*(0.5 * mass * np.linspace(0.8, 1.2, 5)), d])
     pulls = (values - np.array(true)[:, None]) / uncertainties
     assert np.abs(pulls.mean(axis=1)).max() < 3 / np.sqrt(50)
     assert pulls.std() == pytest.approx(1, abs=0.15)
