@@ -13,6 +13,7 @@ from hepreco.errors import HeprecoError, did_you_mean
 from hepreco.physics.arrays import Array
 from hepreco.physics.formulas import operations
 from hepreco.physics.formulas.corrections import Correction
+from hepreco.physics.formulas.expecting import as_column, as_condition, as_number, owner_of
 from hepreco.physics.formulas.names import Names
 from hepreco.physics.formulas.objects import Things, as_things, delta_phi, delta_r
 from hepreco.physics.formulas.values import UNDEFINED, Column, Kind, Rows, Value, aligned, different_lists
@@ -165,7 +166,7 @@ class Evaluator:
 
     def _picked(self, node: ast.expr, index_node: ast.expr) -> Value:
         value = self._whole_list(node)
-        owner = _owner(value, node)
+        owner = owner_of(value, node)
         with self._guarded_by([]):  # a subset must be the same wherever it is written
             index = self.column(index_node)
         if index.constant is None and index.kind is Kind.FLAG:
@@ -247,7 +248,7 @@ class Evaluator:
             if name == "prod":
                 factor = as_number(value, node)
                 return Column.of(value.rows, np.where(factor.known | (factor.state == UNDEFINED), factor.floats, 1))
-        owner = _owner(value, node)
+        owner = owner_of(value, node)
         if name == "count":
             is_computed = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call)
             may_be_a_flag = isinstance(value, Column) and value.kind is Kind.COUNT and value.rows.subset_of is None
@@ -268,36 +269,6 @@ class Evaluator:
 def counts_objects(condition: ast.expr) -> bool:
     """Whether a condition looks at which objects exist, so that its author has provided for those that do not."""
     return any(isinstance(node, ast.Call) and ast.unparse(node.func) == "count" for node in ast.walk(condition))
-
-
-def as_column(value: Value, node: ast.expr) -> Column:
-    if isinstance(value, Things):
-        raise HeprecoError(f"{ast.unparse(node)} is not a number; name a field, such as .pt")
-    if not isinstance(value, Column):
-        raise HeprecoError(f"{ast.unparse(node)} holds a list for each object; use a Python function for it")
-    return value
-
-
-def as_number(value: Value, node: ast.expr) -> Column:
-    column = as_column(value, node)
-    if column.kind is Kind.TEXT:
-        raise HeprecoError(f"{ast.unparse(node)} is text, and not a number")
-    return column
-
-
-def as_condition(value: Value, node: ast.expr) -> Column:
-    """A count or a stored whole number is true unless it is 0, as many files store their flags so."""
-    column = as_number(value, node)
-    if column.kind is Kind.NUMBER:
-        text = ast.unparse(node)
-        raise HeprecoError(f"{text} is a number, and not a condition; compare it, as in {text} > 0")
-    return column if column.kind is Kind.FLAG else replace(column, data=column.data != 0, kind=Kind.FLAG)
-
-
-def _owner(value: Value, node: ast.expr) -> Rows:
-    if value.rows.owner is None:
-        raise HeprecoError(f"{ast.unparse(node)} has one value an event, and not a list to pick from or sum over")
-    return value.rows.owner
 
 
 def _subset(value: Value, condition: Column, written: str) -> Value:

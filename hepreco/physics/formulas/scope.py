@@ -14,7 +14,8 @@ from hepreco.errors import HeprecoError, naming
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.formulas.arrays import as_awkward
 from hepreco.physics.formulas.corrections import Correction
-from hepreco.physics.formulas.evaluation import FUNCTIONS, Evaluator, as_condition, as_number
+from hepreco.physics.formulas.evaluation import FUNCTIONS, Evaluator
+from hepreco.physics.formulas.expecting import as_condition, as_number
 from hepreco.physics.formulas.factors import Product, factor_of
 from hepreco.physics.formulas.functions import Context, Function
 from hepreco.physics.formulas.names import Names
