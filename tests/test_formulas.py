@@ -234,15 +234,15 @@ def test_a_faulty_formula_stops_the_run(tmp_path):
 def test_only_the_listed_branches_are_needed(data):
     formulas = [
         *("count(FatJet)", "count(Tau) + count(OtherPV)", "delta_r(FatJet[0], bjets[0])", "(jets[0] + met).pt"),
-        *("(FatJet[0] + Tau[0]).mass", "sum(Tau).rapidity", "Tau[Tau.pt > 30].energy", "delta_phi(PuppiMET, jets)"),
+        *("(FatJet[0] + Tau[0]).mass", "sum(Tau).rapidity", "Tau[Tau.pt > 30].energy", "delta_phi(PFMET, jets)"),
         *("GenJet[jets.genJetIdx].pt", "where(nTau > 0, Tau[0], FatJet[0]).eta", "LHEScaleWeight[8]", "HLT_IsoMu24"),
     ]
     with EventFile.open(data / "cms/nano_tt_v15.root") as file:
-        selection = hepreco.Selection(met="PFMET").branches()
-        wanted = ("FatJet", "Tau", "OtherPV", "PuppiMET", "GenJet", "Jet", "LHEScale", "HLT_IsoMu24")
+        selection = hepreco.Selection(met="PuppiMET").branches()
+        wanted = ("FatJet", "Tau", "OtherPV", "PFMET", "GenJet", "Jet", "LHEScale", "HLT_IsoMu24")
         whole = file.events({name for name in file.branches if name.startswith(wanted)} | selection | {"nOtherPV"})
         for formula in formulas:
-            events = file.events(selection | branches_in([formula], ["PFMET"]))
+            events = file.events(selection | branches_in([formula], ["PuppiMET"]))
             found, expected = (scope_of(chunk).entries(formula) for chunk in (events, whole))
             assert len(found[0]), formula
             np.testing.assert_array_equal(found, expected, formula)
