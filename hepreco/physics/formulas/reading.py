@@ -97,7 +97,7 @@ def _taken(node: ast.AST, wanted: frozenset[str]) -> Iterator[tuple[str, frozens
             parts = [(argument, FOUR_VECTOR) for argument in arguments]
         case ast.Call(func=ast.Name(id=name), args=arguments):
             summed = FOUR_VECTOR if wanted else ()
-            taken = {"delta_phi": ("phi",), "delta_r": ("eta", "phi"), "where": wanted, "sum": summed}.get(name, ())
+            taken = {"delta_phi": ("phi",), "delta_r": ("eta", "phi"), "where": summed, "sum": summed}.get(name, ())
             parts = [(argument, taken) for argument in arguments]
         case ast.BinOp() | ast.UnaryOp():
             parts = [(child, FOUR_VECTOR if wanted else ()) for child in ast.iter_child_nodes(node)]
