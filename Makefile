@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK_TESTS := coffea docs export external_models stored_formats traps uhi_format
+QUICK_TESTS := coffea docs export external_models formats reading stored_formats traps uhi_format
 # The old coffea prints progress bars into a doctest, and the paper plots take long.
 LOWEST_SKIPS := --ignore hepreco/running/coffea_processor.py -k 'not paper_tables'
 
