@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Self, TypeVar
 
+import cloudpickle
 import loky
 
 from hepreco.errors import HeprecoError
@@ -36,6 +37,7 @@ class Processes:
         if self._workers == 1 or (is_little and not self._pool):
             yield from map(function, items)
             return
+        cloudpickle.dumps(function)  # here, where an error keeps its message; the pool would hide it
         # Unlike the standard library's pool, loky's neither forks nor asks scripts for a `__main__` guard.
         self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, initializer=_serve, initargs=(os.getpid(),))
         try:

@@ -50,7 +50,8 @@ def write(path, columns, runs=None, tree="Events", basket=None):
         for start in range(0, n, basket or n or 1):
             file[tree].extend({name: array[start : start + (basket or n)] for name, array in grouped.items()})
         if runs:
-            file.mktree("Runs", {name: np.array([value]) for name, value in runs.items()})
+            sums = {name: np.array([value]) for name, value in runs.items()}
+            file.mktree("Runs", {name: column.dtype for name, column in sums.items()}).extend(sums)
     return str(path)
 
 

@@ -30,7 +30,7 @@ def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) 
     if sums["not_finite"] > max(_MOST_NOT_FINITE * sums["entries"], 10):
         raise HeprecoError(
             f"dataset '{name}' has NaN or infinite kinematics or weights in {sums['not_finite'] / sums['entries']:.0%} "
-            "of its events, too many to leave out; check its layout, and the branches that its weights read"
+            "of its events, too many to leave out; check its layout, or give such events a weight with where()"
         )
     for loss in lost:
         entries = "" if loss.start is None else f"entries {loss.start} to {loss.stop} of "

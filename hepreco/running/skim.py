@@ -93,7 +93,8 @@ def write(
 
     parts.join(file, "Events", chunks, normalised)
     if sums:
-        file.mktree("Runs", {name: np.array([sums[name]]) for name in ("genEventCount", "genEventSumw")})
+        runs = {name: np.array([sums[name]], float) for name in ("genEventCount", "genEventSumw")}
+        file.mktree("Runs", dict.fromkeys(runs, np.float64)).extend(runs)
     file["hepreco"] = json.dumps((source.origin or {}) | {"skim": {"of": source.path, "sums": dict(sums)}})
 
 
