@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -16,7 +17,6 @@ from hypothesis import strategies as st
 import hepreco
 from hepreco.model import SHIPPED
 from hepreco.systems.tops.card import DETAILS
-from hepreco.systems.tops.inputs import covariant_features
 
 seeds = st.integers(0, 2**31)
 
@@ -62,31 +62,46 @@ def assert_moved(tops, original, rotation=0.0, boost=0.0):
         np.testing.assert_allclose(tops[field], original[field], atol=1e-2, rtol=1e-2)
 
 
-def test_a_boost_moves_nearly_all_tops_by_rounding_alone(cpt, events):
-    inputs = covariant_features(hepreco.Selection()(events))
-    rows = inputs["objects"][inputs.offsets[:-1][inputs.counts == 6, None] + np.arange(6)]
-    boost = np.array([0, 0, 1.5, 0, 0], np.float32)
-    still, boosted = (cpt.network({"objects": given})["tops"] for given in (rows, rows + boost))
-    assert np.quantile(abs(boosted - still - boost[:4]).max(axis=2), 0.99) < 0.005
+@pytest.fixture(scope="module", params=["cpt", "cpt-ttH"])
+def model(request):
+    """One of each kind of network."""
+    return hepreco.Model.load(request.param)
+
+
+def test_a_boost_moves_nearly_all_tops_by_rounding_alone(model, events):
+    def boosted(given):
+        mass = np.maximum(given.mass, 0) if "mass" in given.fields else 0 * given.pt
+        stretch = np.hypot(given.pt, mass) / given.pt
+        eta = np.arcsinh(stretch * np.sinh(np.arcsinh(np.sinh(given.eta) / stretch) + 1.5))
+        return ak.with_field(given, eta, "eta")
+
+    objects = hepreco.Selection()(events[:1000])
+    names = ("jets", "electrons", "muons", "photons", "extra_jets")
+    still = model.predict(objects)
+    moved = model.predict(replace(objects, **{name: boosted(getattr(objects, name)) for name in names}))
+    assert np.quantile(ak.flatten(abs(moved.rapidity - still.rapidity - 1.5)), 0.99) < 0.005
+    assert np.quantile(ak.flatten(abs(moved.pt - still.pt)), 0.99) < 0.005
 
 
 @given(seeds, st.integers(1, 12))
-def test_the_order_of_objects_changes_nothing(cpt, seed, n):
+def test_the_order_of_objects_changes_nothing(model, seed, n):
     event = random_event(seed, n)
-    assert_moved(predict(cpt, event, order=np.random.default_rng(seed).permutation(n)), predict(cpt, event))
+    assert_moved(predict(model, event, order=np.random.default_rng(seed).permutation(n)), predict(model, event))
 
 
 @given(seeds, st.integers(1, 12), st.floats(-4, 4), st.floats(-2, 2))
-def test_tops_move_with_rotations_and_boosts(cpt, seed, n, rotation, boost):
+def test_tops_move_with_rotations_and_boosts(model, seed, n, rotation, boost):
     event = random_event(seed, n)
-    assert_moved(predict(cpt, event, rotation, boost), predict(cpt, event), rotation, boost)
+    assert_moved(predict(model, event, rotation, boost), predict(model, event), rotation, boost)
 
 
 @pytest.mark.parametrize(("n_jets", "n_muons", "n_tops"), [(0, 0, 0), (1, 0, 2), (0, 1, 2), (100, 0, 2), (255, 1, 2)])
-def test_multiplicities(cpt, n_jets, n_muons, n_tops):
-    tops = predict(cpt, random_event(1, n_jets, n_muons))
+def test_multiplicities(model, n_jets, n_muons, n_tops):
+    tops = predict(model, random_event(1, n_jets, n_muons))
     assert len(tops) == n_tops
-    assert all(np.isfinite(np.asarray(tops[field])).all() for field in tops.fields if field in ("pt", "eta", "phi", *DETAILS))
+    assert all(
+        np.isfinite(np.asarray(tops[field])).all() for field in tops.fields if field in ("pt", "eta", "phi", *DETAILS)
+    )
 
 
 def test_past_the_limit_is_refused(cpt):
@@ -114,9 +129,7 @@ def test_truth_is_not_used(cpt, events, tmp_path):
 def test_own_objects_and_vector_methods(cpt, events):
     objects = hepreco.Selection()(events)
     plain = ak.without_field(objects.jets, "btag")
-    own = hepreco.Objects(
-        jets=plain, electrons=objects.electrons, muons=objects.muons, photons=objects.photons, met=events.MET
-    )
+    own = replace(objects, jets=plain, met=events.MET, passed=None)
     tops = cpt.predict(own)
     assert tops.tolist() == cpt(events).tolist()
     pairs = tops[ak.num(tops) == 2]

@@ -18,6 +18,13 @@ tttt_1 := $(WORK)/tttt.lhe --no-detector --seed 111
 tttt_2 := $(WORK)/tttt.lhe --no-detector --seed 112
 dilepton := tt-dilepton -n 120000 --seed 113
 ttDM_100 := ttDM -n 80000 --seed 114
+VARIED := --settings processors/generation/varied_detector.yaml
+$(foreach n,1 2 3 4 5 6 9,$(eval tt_varied_$n := tt -n 100000 --seed 13$n $(VARIED)))
+tt_varied_10 := tt -n 100000 --seed 140 $(VARIED)
+dilepton_varied_1 := tt-dilepton -n 100000 --seed 141 $(VARIED)
+dilepton_varied_2 := tt-dilepton -n 100000 --seed 142 $(VARIED)
+heavy_varied := tt-heavy -n 40000 --seed 151 $(VARIED)
+ttH_varied := ttH -n 60000 --seed 152 $(VARIED)
 
 .PHONY: models demo-samples
 .SECONDARY:
@@ -48,13 +55,23 @@ TRAIN = $(HEPRECO) train $(filter %.root,$^) $(addprefix --start-from ,$(filter 
 OWN_SETTINGS = --settings processors/training/$(basename $(@F)).yaml
 
 $(WORK)/cpt-first.onnx: $(WORK)/tt.root $(WORK)/ttH.root
-$(WORK)/cpt.onnx: $(WORK)/tt.root $(WORK)/ttH.root $(WORK)/cpt-first.onnx
+$(WORK)/cpt-second.onnx: $(WORK)/tt.root $(WORK)/ttH.root $(WORK)/cpt-first.onnx
 $(WORK)/cpt-ttH-first.onnx: $(WORK)/ttH_particle.root
 $(WORK)/cpt-ttH.onnx: $(WORK)/ttH_particle.root $(WORK)/ttH_particle_more.root $(WORK)/cpt-ttH-first.onnx
 $(WORK)/cpt-ttH-wide.onnx: $(WORK)/ttH_particle.root $(WORK)/cpt-ttH-first.onnx
 $(WORK)/cpt-tttt.onnx: $(WORK)/tttt_1.root $(WORK)/tttt_2.root $(WORK)/cpt-ttH-first.onnx
 $(WORK)/gn2.onnx $(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
 $(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
+
+# The shipped cpt differs from a remade one in its early stages only: the first two saw events without spin correlations
+# and with yes-or-no b-tags, and the third's loss had no pair-mass terms and a PRODUCTS_WEIGHT of 0.12.
+$(WORK)/cpt-third.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 9 10) $(WORK)/cpt-second.onnx \
+	| $(WORK)/heavy_varied.root $(WORK)/dilepton_varied_1.root
+$(WORK)/cpt.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 3 4 5 6 9 10) $(WORK)/ttH_varied.root $(WORK)/cpt-third.onnx \
+	| $(WORK)/dilepton_varied_2.root
+$(WORK)/cpt-third.onnx $(WORK)/cpt.onnx:
+	cp processors/training/$(basename $(@F)).yaml $(WORK)
+	$(TRAIN) --settings $(basename $@).yaml
 
 $(WORK)/ttdm.onnx: $(WORK)/ttDM_100.root | $(WORK)/dilepton.root
 	$(TRAIN) $(OWN_SETTINGS) --background $(WORK)/dilepton.root
