@@ -69,6 +69,14 @@ def test_the_btag_score_has_three_working_points():
     assert tight == pytest.approx([0.63, 0.03, 0.0015], rel=0.15)
 
 
+def test_nothing_but_kinematics_tells_a_fake_lepton(tmp_path):
+    generate("tt-dilepton", 30, tmp_path / "a.root", settings=Generation(detector={"fake_rate": 0.5}))
+    events = hepreco.read(tmp_path / "a.root")
+    for leptons in (events.Electron, events.Muon):
+        assert ak.max(ak.num(leptons)) > 2
+        assert len(set(ak.flatten(leptons.mass).tolist())) == 1
+
+
 def test_varied_detectors_lie_around_the_given_one():
     given, rng = detector.Detector(), np.random.default_rng(2)
     drawn = [detector.Detector(**detector.varied(given, rng).model_dump()) for _ in range(600)]

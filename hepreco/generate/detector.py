@@ -99,13 +99,13 @@ def simulate(truth: Collisions, detector: Detector, rng: np.random.Generator) ->
     rate = _by_flavour(jets, detector.b_efficiency * turn_on, detector.c_mistag, detector.light_mistag)
     tag = _score if detector.continuous_btag else _tag
     collections = {"Jet": tag(jets, rate * (np.abs(jets["eta"]) <= TRACKER_ETA), rng)}
-    for name, efficiency, resolution in (
-        ("Electron", detector.electron_efficiency, 0.025),
-        ("Muon", detector.muon_efficiency, 0.015),
-        ("Photon", detector.photon_efficiency, 0.02),
+    for name, mass, efficiency, resolution in (
+        ("Electron", 0.000511, detector.electron_efficiency, 0.025),
+        ("Muon", 0.10566, detector.muon_efficiency, 0.015),
+        ("Photon", 0, detector.photon_efficiency, 0.02),
     ):
         found = _identify(truth.collections[name], true_jets, efficiency, resolution, rng)
-        collections[name] = Table.joined([found, _fakes(measured, detector.fake_rate, rng)])
+        collections[name] = Table.joined([found, _fakes(measured, mass, detector.fake_rate, rng)])
     collections["GenJet"] = true_jets.where(true_jets["pt"] >= 10)
     return Collisions(truth.collections | collections, met), collisions
 
@@ -189,11 +189,14 @@ def _identify(particles: Table, jets: Table, efficiency: float, resolution: floa
     return particles.with_columns(pt=pt * rng.lognormal(0, resolution, n)).where(found)
 
 
-def _fakes(jets: Table, rate: float, rng: np.random.Generator) -> Table:
-    """Mostly soft jets, in which one particle more often carries nearly all the momentum."""
+def _fakes(jets: Table, mass: float, rate: float, rng: np.random.Generator) -> Table:
+    """Mostly soft jets, in which one particle more often carries nearly all the momentum.
+
+    They have the true particle's mass, or a network would learn to tell them by it.
+    """
     chance = rate * np.minimum(40 / jets["pt"], 1) * (np.abs(jets["eta"]) <= TRACKER_ETA)
     chosen = jets.where(rng.random(jets.n_rows) < chance)
     n = chosen.n_rows
     return Table(chosen.offsets, {name: chosen[name] for name in FOUR_VECTOR}).with_columns(
-        pt=chosen["pt"] * rng.uniform(0.7, 1, n), mass=np.zeros(n), charge=rng.choice([-1, 1], n)
+        pt=chosen["pt"] * rng.uniform(0.7, 1, n), mass=np.full(n, mass), charge=rng.choice([-1, 1], n)
     )
