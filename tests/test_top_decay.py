@@ -169,6 +169,22 @@ def test_a_file_without_charges_or_event_numbers(cpt, events, tmp_path):
     assert np.isfinite(values(without.draws.pt)).all()
 
 
+def test_the_stored_masses_of_leptons_change_nothing(cpt, objects):
+    usual = cpt.predict(objects)
+    for mass in (0.0, 0.02):
+        leptons = {name: ak.with_field(getattr(objects, name), mass, "mass") for name in ("electrons", "muons")}
+        found = cpt.predict(replace(objects, **leptons))
+        assert ak.array_equal(found[["pt", "jets", "charge"]], usual[["pt", "jets", "charge"]])
+
+
+def test_leptons_of_another_simulation_go_to_a_top(cpt, data):
+    events = hepreco.read(data / "delphes/dilepton.root")[:1000]
+    objects = hepreco.Selection()(events)
+    tops = cpt.predict(objects)
+    for field, leptons in (("electron", objects.electrons), ("muon", objects.muons)):
+        assert ak.count(tops[field]) > 0.95 * ak.sum(ak.num(leptons))
+
+
 def test_extra_jets_help_and_the_intervals_hold_without_them(cpt, objects, tops, truth):
     def misses(found):
         """The median miss in rapidity, and the fraction that the intervals cover."""

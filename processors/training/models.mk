@@ -63,13 +63,15 @@ $(WORK)/cpt-tttt.onnx: $(WORK)/tttt_1.root $(WORK)/tttt_2.root $(WORK)/cpt-ttH-f
 $(WORK)/gn2.onnx $(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
 $(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
 
-# The shipped cpt differs from a remade one in its early stages only: the first two saw events without spin correlations
-# and with yes-or-no b-tags, and the third's loss had no pair-mass terms and a PRODUCTS_WEIGHT of 0.12.
+# How the shipped cpt differs from a remade one: its first two stages saw events without spin correlations and with
+# yes-or-no b-tags, the third's loss had no pair-mass terms and a PRODUCTS_WEIGHT of 0.12, and only in the last were
+# the leptons' stored masses hidden from the network.
 $(WORK)/cpt-third.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 9 10) $(WORK)/cpt-second.onnx \
 	| $(WORK)/heavy_varied.root $(WORK)/dilepton_varied_1.root
-$(WORK)/cpt.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 3 4 5 6 9 10) $(WORK)/ttH_varied.root $(WORK)/cpt-third.onnx \
+$(WORK)/cpt-fourth.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 3 4 5 6 9 10) $(WORK)/ttH_varied.root $(WORK)/cpt-third.onnx \
 	| $(WORK)/dilepton_varied_2.root
-$(WORK)/cpt-third.onnx $(WORK)/cpt.onnx:
+$(WORK)/cpt.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,3 4 5 6) $(WORK)/ttH_varied.root $(WORK)/cpt-fourth.onnx
+$(WORK)/cpt-third.onnx $(WORK)/cpt-fourth.onnx $(WORK)/cpt.onnx:
 	cp processors/training/$(basename $(@F)).yaml $(WORK)
 	$(TRAIN) --settings $(basename $@).yaml
 

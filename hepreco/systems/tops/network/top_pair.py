@@ -17,6 +17,8 @@ from hepreco.systems.tops.network.pair_heads import DecayHead, PosteriorHead
 from hepreco.training.attention import mlp
 
 _TAG_LEVELS = 4  # from no working point passed to all three
+# In place of the stored ones, which are 0, negative or exact by the file's convention, and would be learned from.
+_MASSES = {Kind.ELECTRON: 0.000511, Kind.MUON: 0.10566, Kind.PHOTON: 0.0}
 
 
 class PairEstimate(NamedTuple):
@@ -142,6 +144,8 @@ class TopPairTransformer(Transformer):
 
 
 def _particles(objects: Tensor) -> Particles:
-    pt, eta, phi, mass = objects[..., :4].unbind(-1)
+    pt, eta, phi, mass, kind = objects[..., :5].unbind(-1)
+    for particle, own in _MASSES.items():
+        mass = torch.where(kind == particle, own, mass)
     rapidity = (pt * eta.sinh() / (pt * pt + mass * mass + 1e-6).sqrt()).asinh()
     return Particles.of(pt * phi.cos() / GEV, pt * phi.sin() / GEV, rapidity, mass.relu() / GEV)
