@@ -80,6 +80,7 @@ def draw(page):
     page.table(fits(json.loads((RESULTS / "systematics_fit.json").read_text())))
 
     page.heading("The top model")
+    page.text("These results are of an earlier cpt, with the network of cpt-ttH and trained on one detector.")
     scan = Saved("tops_scan")
     page.table(scan.tables["robustness_tops"])
     page.figures(scan, "robustness_*")

@@ -131,6 +131,11 @@ def further_studies(page, talk, four):
         detector, "tops_tt_cpt_resolution_pt", "tops_tt_cpt_bias_pt", "tops_tt_cpt_response_pt", "tops_tt_cpt_*_pair_*"
     )
 
+    page.heading("Top pairs, by decay channel")
+    for name in ("pair_width", "pair_jets", "pair_coverage", "pair_spin"):
+        page.table(detector.tables[name], only=lambda row: row[0] == "tt")
+    page.figures(detector, "pairs_tt_cpt_mass_*", "pairs_tt_cpt_c_hel_dilepton")
+
     page.heading("Uncertainties and probabilities")
     rows = []
     for saved in (detector, talk, four):
@@ -145,6 +150,7 @@ def further_studies(page, talk, four):
     page.figures(detector, "tops_tt_cpt_coverage_*", "tops_tt_cpt_probabilities")
 
     page.heading("Fine-tuning to another detector")
+    page.text("These results are of an earlier cpt, with the network of cpt-ttH and trained on one detector.")
     page.table(Saved("tops_fine_tuning").tables["resolution"], only=lambda row: row[2] == "all")
 
 

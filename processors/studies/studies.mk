@@ -20,7 +20,7 @@ $(WORK)/%.done: processors/studies/%.yaml
 
 top-studies: $(call in_work,$(addsuffix .done,tops tops_talk tops_four tops_baselines tops_scan tops_fine_tuning))
 
-tt_test := tt -n 200000 --seed 201
+tt_test := tt -n 60000 --seed 231
 tt_small_test := tt -n 30000 --seed 201
 ttH_test := ttH -n 20000 --seed 202
 ttH_particle_test := ttH -n 60000 --no-detector --seed 207

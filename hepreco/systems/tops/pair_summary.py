@@ -10,7 +10,7 @@ from hepreco.physics.arrays import Array
 from hepreco.report.distribution import Histogram, Measured, percent, sums_of
 from hepreco.report.text_table import Cell, TextTable
 from hepreco.systems.tops.details import fraction_of_yes
-from hepreco.systems.tops.resolution import distribution_of, methods_of, width
+from hepreco.systems.tops.resolution import CHI_SQUARE, distribution_of, methods_of, width
 
 CHANNELS = ("all-hadronic", "lepton+jets", "dilepton", "other")  # the first three by their numbers of leptons
 DRAWS = 8  # for each event; with more, the evaluation would cost as much as the network
@@ -29,7 +29,7 @@ OBSERVABLES = {
     "mass": PairObservable("mass (GeV)", r"$m_{t\bar{t}}$ [GeV]", (24, 300, 1500), 250),
     "pt": PairObservable("pT (GeV)", r"$p_\mathrm{T}^{t\bar{t}}$ [GeV]", (20, 0, 400), 100),
     "rapidity": PairObservable("rapidity", r"$y_{t\bar{t}}$", (20, -2.5, 2.5), 1),
-    "delta_abs_y": PairObservable("delta |y|", r"$\Delta |y|$", (20, -2.5, 2.5), 1),
+    "delta_abs_y": PairObservable("delta_abs_y", r"$\Delta |y|$", (20, -2.5, 2.5), 1),
     "c_hel": PairObservable("c_hel", r"$c_\mathrm{hel}$", (10, -1, 1), 1),
     "c_han": PairObservable("c_han", r"$c_\mathrm{han}$", (10, -1, 1), 1),
 }
@@ -56,7 +56,8 @@ def pair_rows(histograms: dict[str, Histogram]) -> dict[str, dict[str, PairRow]]
     rows: dict[str, dict[str, PairRow]] = {}
     for method in methods_of(histograms):
         own = of_method(histograms, method)
-        for index, channel in enumerate(CHANNELS):
+        # The chi-square solves only some of the other events, so it could not be compared there.
+        for index, channel in enumerate(CHANNELS[:-1] if method == CHI_SQUARE else CHANNELS):
             if own and (row := _row(own, index)).width:
                 rows.setdefault(method, {})[channel] = row
     return rows
