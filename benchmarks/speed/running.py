@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import runpy
 import sys
 import tempfile
@@ -22,8 +23,12 @@ WEIGHTS = {
 }
 
 
+def _datasets(files):
+    return {"tt": {"files": list(map(str, files)), "repeated_events": "count"}}  # the many small files are copies
+
+
 def _run(inputs, files, **settings):
-    analysis = hepreco.Analysis(datasets={"tt": {"files": list(map(str, files))}}, **settings)
+    analysis = hepreco.Analysis(datasets=_datasets(files), **settings)
     return partial(hepreco.run, analysis, inputs.output, workers=1, plots=False)
 
 
@@ -71,9 +76,11 @@ def many_files(inputs):
         first, four = in_python(*(lambda n=n: _baseline(inputs, [next(fresh) for _ in range(n)])() for n in (1, 4)))
         theirs = (four - first) / 3
         yield f"plain coffea, each further file: {theirs:.2f} s, {theirs / ((six - one) / 5):.1f} times ours"
-    ten, hundred = as_commands(
-        *(_command(inputs, *paths[:n], "--workers", 1, "--no-plots") for n in (10, 100)), repeats=1
-    )
+    lists = {n: inputs.folder / f"speed/{n}_files.yaml" for n in (10, 100)}
+    for n, listing in lists.items():
+        listing.write_text(json.dumps({"datasets": _datasets(paths[:n])}))
+    commands = (_command(inputs, listing, "--workers", 1, "--no-plots") for listing in lists.values())
+    ten, hundred = as_commands(*commands, repeats=1)
     yield f"run from the command line, 10 and 100 such files: {ten.cpu:.1f} and {hundred.cpu:.1f} s"
 
 
