@@ -180,9 +180,9 @@ def test_a_run_with_taggers(tmp_path, tracks_file, tracked, gn2, cpt):
     jets = objects.jets[objects.jets.pt < 250]
     b, c = (np.asarray(ak.flatten(jets.db[jets.hadronFlavour == flavour])) for flavour in (5, 4))
     table = json.loads((tmp_path / "out/summary.json").read_text())["tagging"]["tt"]["gn2"]
-    assert table["rejection"]["pT < 250 GeV"]["77"]["c"]["value"] == pytest.approx(
-        1 / np.mean(c > np.quantile(b, 0.23)), rel=0.03
-    )
+    # The table is read off a histogram, which knows each jet's D_b to one bin of 0.05.
+    lowest, highest = (1 / np.mean(c > np.quantile(b, 0.23) + step) for step in (-0.05, 0.05))
+    assert lowest <= table["rejection"]["pT < 250 GeV"]["77"]["c"]["value"] <= highest < 1.2 * lowest
     assert table["vertices"]["inclusive"]["efficiency"]["value"] > 0.78
 
 
