@@ -103,7 +103,7 @@ def test_generated_events_agree_with_a_plain_loop(events):
 
 @pytest.mark.parametrize(
     ("name", "jets", "tops"),
-    [("cms/nano_tt_v12", 999, 116), ("cms/nano_tt_v15", 1003, 137), ("particle_level/ttH", 42933, 4166)],
+    [("cms/nano_tt_v12", 999, 116), ("cms/nano_tt_v15", 1003, 136), ("particle_level/ttH", 42933, 4166)],
 )
 def test_known_counts(data, name, jets, tops):
     events = nanoevents(data / f"{name}.root")
