@@ -14,6 +14,8 @@ import hepreco
 from hepreco.batching import run_batches
 from hepreco.physics.arrays import flat, unpacked
 from hepreco.physics.table import Table
+from hepreco.running.executors import executor_for
+from hepreco.running.runner import Run
 
 lists = st.lists(st.lists(st.integers(-9, 9), max_size=5), min_size=1, max_size=8)
 VIEWS = {
@@ -57,19 +59,23 @@ def test_batches_hold_each_event_with_rows_once(counts):
     assert seen == {i: list(range(table.offsets[i], table.offsets[i + 1])) for i, n in enumerate(counts) if n}
 
 
+@pytest.fixture(scope="module")
+def processor():
+    with executor_for(1, None) as executor:
+        run = Run(hepreco.Analysis(datasets={"tt": {"files": SAMPLE}}, chi_square=True), executor)
+    return run.job.processors["tt", str(SAMPLE)]
+
+
 @given(st.lists(st.integers(0, 300), max_size=3), st.randoms())
 @settings(max_examples=6)
-def test_outputs_add_up_however_the_events_are_split(cuts, random):
+def test_outputs_add_up_however_the_events_are_split(processor, cuts, random):
     events, edges = hepreco.read(SAMPLE, stop=300), [0, *sorted(cuts), 300]
-    processor = hepreco.AnalysisProcessor(
-        hepreco.Analysis(datasets={"tt": {"files": str(SAMPLE)}}, chi_square=True), "tt"
-    )
     parts = [processor.process(events[start:stop]) for start, stop in pairwise(edges)]
     whole, merged = processor.process(events), accumulate(random.sample(parts, len(parts)))
     assert merged["counts"] == whole["counts"]
-    for kind in ("histograms", "top_performance"):
-        for name, histogram in whole[kind].items():
-            np.testing.assert_allclose(merged[kind][name].values(flow=True), histogram.values(flow=True), err_msg=name)
+    found, expected = (sums["histograms"] | sums["evaluations"]["tops"] for sums in (merged, whole))
+    for name, histogram in expected.items():
+        np.testing.assert_allclose(found[name].values(flow=True), histogram.values(flow=True), err_msg=name)
 
 
 @pytest.mark.parametrize(("collection", "rows"), [("Jet", 2001), ("Muon", 2001), ("GenPart", 20_001)])

@@ -407,7 +407,11 @@ def test_the_lepton_jets_example(tmp_path):
             "HLT_IsoMu24": ak.num(columns["Muon_pt"]) > 0,
             "HLT_Ele32_WPTight_Gsf": ak.num(columns["Electron_pt"]) > 0,
         }
-        write(tmp_path / f"samples/{name}/a.root", without_truth(columns) if dataset.data else columns, {"genEventCount": 500})
+        write(
+            tmp_path / f"samples/{name}/a.root",
+            without_truth(columns) if dataset.data else columns,
+            {"genEventCount": 500},
+        )
     (tmp_path / "samples/golden.json").write_text('{"1": [[1, 999]]}')
     results = hepreco.run(analysis, tmp_path / "out", workers=1, plots=False)
     assert yield_of(results, "SingleMuon", "one_b") > 0

@@ -57,7 +57,7 @@ def test_demo_writes_a_whole_folder(demo):
     assert summary["datasets"]["pseudo_data"]["kind"] == "pseudo-data"
     report = (demo / "report.html").read_text()
     figures = list(demo.glob("*.png"))
-    assert len(figures) == 33
+    assert len(figures) == 42
     assert all(figure.name in report and figure.with_suffix(".pdf").exists() for figure in figures)
     assert "Pseudo-data" in report
 

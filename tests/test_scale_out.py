@@ -57,7 +57,7 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path, unbroken):
         assert_same_results(results, unbroken)
 
         damaged(tmp_path / "bad.root")
-        with pytest.raises(hepreco.HeprecoError, match=r"bad\.root: cannot be read"):
+        with pytest.raises(hepreco.HeprecoError, match=r"bad\.root: the branch Jet_pt cannot be read"):
             run(tmp_path, datasets={"tt": {"files": "bad.root"}}, options={"scheduler": cluster.scheduler_address})
 
 
@@ -101,7 +101,7 @@ def test_only_work_under_the_same_conditions_is_resumed(tmp_path, monkeypatch, c
     model = (hepreco.model.SHIPPED / "cpt.onnx").read_bytes()
     (tmp_path / "m.onnx").write_bytes(model)
     settings = {
-        "datasets": {"tt": {"files": "a.root", "cross_section": 1}},
+        "datasets": {"tt": {"files": "a.root", "cross_section": 1, "sum_of_weights": "events"}},
         "models": "m.onnx",
         "golden_json": "golden.json",
     }
@@ -109,7 +109,7 @@ def test_only_work_under_the_same_conditions_is_resumed(tmp_path, monkeypatch, c
         patch.setattr(api, "write_report", full_disk)
         with pytest.raises(OSError, match="No space"):
             run(tmp_path, **settings)
-    assert [path.name for path in (tmp_path / "out").iterdir()] == [".checkpoint"]
+    assert [path.name for path in (tmp_path / "out").iterdir() if path.name != ".lock"] == [".checkpoint"]
     {
         "nothing": lambda: None,
         "cut": lambda: settings.update(selection={"jets": {"min_pt": 30}}),

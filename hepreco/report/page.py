@@ -78,7 +78,9 @@ def write_report(
     template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     figures = [(gallery, plot) for gallery in galleries for plot in gallery.plots]
-    page = environment.from_string(template).render(
+    page = environment.from_string(
+        template
+    ).render(
         report=report,
         results=results,
         era=None if results.eras else next(iter(results.datasets.values())).era,  # of one era's own report

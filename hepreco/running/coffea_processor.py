@@ -29,16 +29,19 @@ class AnalysisProcessor(ProcessorABC):
         variations: Systematics of your own, as for `hepreco.run`.
 
     Examples:
+        >>> import contextlib
         >>> from coffea.nanoevents import NanoAODSchema
         >>> from coffea.processor import IterativeExecutor, Runner
         >>> NanoAODSchema.warn_missing_crossrefs = False
         >>> processor = hepreco.AnalysisProcessor(hepreco.Analysis(datasets={"tt": {"files": sample}}, models="none"))
-        >>> output = Runner(IterativeExecutor(status=False), schema=NanoAODSchema)(processor.fileset, processor)
+        >>> runner = Runner(IterativeExecutor(status=False), schema=NanoAODSchema)
+        >>> with contextlib.redirect_stdout(None):  # coffea's progress bars
+        ...     output = runner(processor.fileset, processor)
         >>> output["results"].datasets["tt"].counts["events"]
         3000
     """
 
-    def __init__(self, analysis: Analysis | str | Path, variations: Mapping[str, Variation] | None = None) -> None:
+    def __init__(self, analysis: Analysis | str | Path, *, variations: Mapping[str, Variation] | None = None) -> None:
         analysis = analysis if isinstance(analysis, Analysis) else load_analysis(analysis)
         if analysis.friend_trees or analysis.skim:
             raise HeprecoError("friend_trees and skim write files, which only hepreco.run does")
