@@ -38,7 +38,7 @@ def trained(folder, name, **overrides):
 
 
 def against_the_ceiling(folder, shipped):
-    """Judged with each event's pass probability in place of its label, which has the same mean and less noise."""
+    """Evaluated with each event's pass probability in place of its label, which has the same mean and less noise."""
     events, card = hepreco.read(folder / "upsilon_ceiling_test.root"), shipped.card
     p, ones = np.asarray(events.passProbability, float), np.ones(len(events))
     best = keep_probability(p, best_scale(p, ones, p, card.costs, card.floor), card.floor)

@@ -15,7 +15,7 @@ _WRITTEN_BY_A_RUN = ("templates.root", "datacard.root", "friends", "skim", "eras
 
 
 def expand(entries: Iterable[str]) -> list[str]:
-    """Folders and globs as the files in them. A plain name stays, there or not, for the reader to judge."""
+    """Folders and globs as the files in them. A plain name stays, there or not, for the reader to check."""
     files: list[str] = []
     for entry in entries:
         if "://" in entry or Path(entry).is_file():

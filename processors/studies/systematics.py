@@ -1,4 +1,4 @@
-"""The talk's study: each algorithm, trained with and without augmentation, under wrongly calibrated jets.
+"""Matorras et al.'s study: each algorithm, trained with and without augmentation, under wrongly calibrated jets.
 
 FOLDER holds dilepton.root and ttDM_MASS.root, and a NAME_test.root for each; `make systematics-studies` makes them and
 runs this. The models are kept there.

@@ -1,4 +1,4 @@
-# The talk's set-up: models trained on particle-level ttH, on that and on two processes that they never saw.
+# Qiu et al.'s set-up: models trained on particle-level ttH, on that and on two processes that they never saw.
 datasets:
   ttH: {files: ttH_particle_test.root}
   tt: {files: tt_particle_test.root}

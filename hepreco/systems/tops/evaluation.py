@@ -126,7 +126,7 @@ def _histograms(tops: Table, true: Table, comparison: Comparison) -> Histograms:
 
 
 def errors(quantity: str, estimate: Array, truth: Array) -> tuple[Array, Array]:
-    """The residual, which is relative for pT and mass, and the logarithm of the talk's relative error."""
+    """The residual, which is relative for pT and mass, and the logarithm of Qiu et al.'s relative error."""
     difference = wrap(estimate - truth) if quantity == "phi" else estimate - truth
     relative = difference / np.maximum(np.abs(truth), 1e-9)
     return relative if quantity in ("pt", "mass") else difference, np.log10(np.maximum(np.abs(relative), 1e-9))
