@@ -121,3 +121,14 @@ def test_a_datacard_needs_regions_that_share_no_event(tmp_path):
     regions = {"a": "count(jets) >= 4", "b": "count(jets) >= 5"}
     refused(tmp_path, "needs signals", regions=regions, **settings)
     refused(tmp_path, "'a' and 'b' share events", regions=regions, signals="tt", **settings)
+
+
+def test_a_cut_on_objects_can_use_a_definition(tmp_path, events):
+    results = run(
+        tmp_path,
+        datasets=TT,
+        definitions={"lowest": "40", "central": "abs(jets.eta) < 1 and jets.pt > lowest"},
+        selection={"jets": {"cut": "central"}, "min_jets": 2},
+    )
+    jets = hepreco.Selection()(events).jets
+    assert yield_of(results, "tt") == ak.sum(ak.sum((abs(jets.eta) < 1) & (jets.pt > 40), axis=1) >= 2)

@@ -53,3 +53,30 @@ def test_a_response_with_its_misses_and_fakes_adds_up(tmp_path, events):
     expected = np.histogram2d(measured[keep], true[keep], [EDGES, truth["bins"]], weights=0.9 ** leptons[keep])[0]
     assert tt.matrices["missing/response"]["lepton", "nominal", :, :].values() == pytest.approx(expected)
     assert not results.datasets["d"].matrices
+
+
+def _true_spectrum(folder, weight, **settings):
+    analysis = hepreco.Analysis(
+        datasets={"tt": {"files": str(SAMPLE)}},
+        models="none",
+        observables={"x": {"value": "met.pt", "bins": EDGES, "truth": "GenMET_pt"}},
+        weights={"w": weight},
+        **settings,
+    )
+    matrices = hepreco.run(analysis, folder, workers=1, plots=False).datasets["tt"].matrices
+    response, misses = (matrices[f"x/{part}"]["selected", "nominal", ...] for part in ("response", "misses"))
+    return response.project(1).values() + misses.values()
+
+
+def test_a_function_of_the_truth_changes_the_true_spectrum_as_its_formula_does(tmp_path, events):
+    hardest = ak.max(hepreco.match_tops(events, hepreco.Selection()(events)).pt, axis=1).to_numpy()
+    reweighted, plain = (np.histogram(events.GenMET.pt.to_numpy(), EDGES, weights=w)[0] for w in (hardest / 100, None))
+    definitions = {"hardest": lambda e: ak.max(e.truth.pt, axis=1)}
+    for weight in ("max(truth.pt) / 100", "hardest / 100", lambda e: e.hardest / 100):
+        assert _true_spectrum(tmp_path, {"nominal": weight}, definitions=definitions) == pytest.approx(reweighted)
+    assert _true_spectrum(tmp_path, {"nominal": lambda e: 0.9 ** ak.num(e.jets)}) == pytest.approx(plain)
+
+    unclear = {"nominal": lambda e: 0 * e.events.GenMET.pt + 2}
+    with pytest.raises(hepreco.HeprecoError, match=r"'w' reads e.events.*generator_level"):
+        _true_spectrum(tmp_path, unclear)
+    assert _true_spectrum(tmp_path, unclear | {"generator_level": True}) == pytest.approx(2 * plain)

@@ -1,5 +1,6 @@
 """The selection of objects and events."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from hepreco.physics.arrays import Array, flat
 from hepreco.physics.choices import NONE
 from hepreco.physics.cms import Year
 from hepreco.physics.collections import finite_events, four_vectors, has_branch, no_objects, require, subset
-from hepreco.physics.formulas import COLLECTIONS, Function, branches_in, object_cut
+from hepreco.physics.formulas import COLLECTIONS, Function, branches_in, object_cut, spelled_out
 from hepreco.physics.kinematics import nearest
 from hepreco.physics.object_cuts import Cuts, ElectronCuts, JetCuts, MuonCuts, OtherCuts, PhotonCuts
 from hepreco.physics.objects import Objects
@@ -132,6 +133,21 @@ class Selection(Settings):
     def object_cuts(self) -> list[str | Function]:
         """The analyst's own formulas and functions."""
         return [cuts.cut for cuts in (*self.collections.values(), *self.others.values()) if cuts.cut is not None]
+
+    def with_definitions(self, definitions: Mapping[str, str | Function]) -> "Selection":
+        """With the definitions written into the cuts on objects, so that it stands alone."""
+
+        def written_in(kinds: Mapping[str, Cuts]) -> dict[str, Cuts]:
+            return {
+                name: cuts.model_copy(update={"cut": spelled_out(cuts.cut, definitions)})
+                for name, cuts in kinds.items()
+                if isinstance(cuts.cut, str)
+            }
+
+        changes: dict[str, Any] = written_in({name: getattr(self, name) for name in NAMES.values()})
+        if others := written_in(self.others):
+            changes["others"] = self.others | others
+        return self.model_copy(update=changes)
 
     def changed_by(self, other: "Selection") -> "Selection":
         """This selection, except for the keys that were given to `other`. Its event cuts replace all of these."""

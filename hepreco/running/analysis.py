@@ -285,7 +285,7 @@ class Analysis(Era):
         era = self.eras[name] if name in self.eras else Era()
         changes = {key: getattr(era, key) for key in era.model_fields_set}
         changes |= {key: getattr(self, key) | value for key, value in changes.items() if isinstance(value, dict)}
-        selection = self.selection.changed_by(era.selection)
+        selection = self.selection.changed_by(era.selection).with_definitions(self.definitions | era.definitions)
         named_year = name if name in get_args(Year) and name not in ("2022", "2023") else None  # those have halves
         if year := self.datasets[dataset].year or selection.year or named_year:
             selection = selection.model_copy(update={"year": year})

@@ -6,7 +6,7 @@ from hepreco.physics.formulas.evaluation import FUNCTIONS
 from hepreco.physics.formulas.functions import Context, FormulaOrFunction, Function
 from hepreco.physics.formulas.reading import COLLECTIONS, Reads, branches_in, reads
 from hepreco.physics.formulas.scope import Scope, object_cut
-from hepreco.physics.formulas.syntax import Formula, conjuncts
+from hepreco.physics.formulas.syntax import Formula, conjuncts, spelled_out
 
 __all__ = [
     "COLLECTIONS",
@@ -25,4 +25,5 @@ __all__ = [
     "free_name",
     "object_cut",
     "reads",
+    "spelled_out",
 ]

@@ -71,7 +71,7 @@ class Function:
         except Exception as error:  # an object that it refers to may raise anything
             raise HeprecoError(f"{self} cannot be sent to a worker ({one_line(error)}); use workers=1") from None
 
-    def __call__(self, e: Context) -> ak.Array:
+    def __call__(self, e: Context, n_events: int) -> ak.Array:
         """Its result, which has an entry for each event."""
         try:
             with np.errstate(all="ignore"):
@@ -88,9 +88,9 @@ class Function:
             raise HeprecoError(
                 f"{self} returned {type(found).__name__}, not an array with an entry for each event{hint}"
             )
-        if len(found) != len(e.events):
+        if len(found) != n_events:
             raise HeprecoError(
-                f"{self} returned {len(found)} entries for {len(e.events)} events; "
+                f"{self} returned {len(found)} entries for {n_events} events; "
                 "keep every event, with ak.mask or ak.firsts where some have no value"
             )
         try:

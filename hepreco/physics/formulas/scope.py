@@ -50,6 +50,7 @@ class Scope:
         }
         self._names = Names(events, objects, outputs, self._defined)
         self._results: dict[Function, ak.Array] = {}
+        self._asked_for: dict[Function, set[str]] = {}
         self._factors: dict[Given, tuple[Array, Array]] = {}
         self._running: list[Function] = []
 
@@ -116,6 +117,16 @@ class Scope:
 
     def reads(self, formula: str) -> Reads:
         return reads(formula, self._definitions)
+
+    def names_used(self, formula: Given) -> set[str]:
+        """The objects, outputs and branches behind a formula. A function is called to see, and may use `events`."""
+        if isinstance(formula, str):
+            names = self.reads(formula).names
+        else:
+            self._result(formula)
+            names = self._asked_for[formula] - self._corrections.keys()
+        behind = (self.names_used(self._definitions[name]) for name in names & self._definitions.keys())
+        return (names - self._definitions.keys()).union(*behind)
 
     def value(self, formula: Given) -> Value:
         if not isinstance(formula, str):
@@ -200,9 +211,15 @@ class Scope:
             raise HeprecoError(f"{function} uses its own result")
         if function not in self._results:
             names = {"events", "met", *self._names.selected, *self._names.outputs, *self._defined, *self._corrections}
+            asked_for = self._asked_for[function] = set()
+
+            def look_up(name: str) -> Any:
+                asked_for.add(name)
+                return self._attribute(name)
+
             self._running.append(function)
             try:
-                self._results[function] = function(Context(names, self._attribute))
+                self._results[function] = function(Context(names, look_up), self.n_events)
             finally:
                 self._running.pop()
         return self._results[function]

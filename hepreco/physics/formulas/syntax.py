@@ -103,6 +103,12 @@ def written_out(text: str, definitions: Mapping[str, Any]) -> ast.expr:
     return tree
 
 
+def spelled_out(text: str, definitions: Mapping[str, Any]) -> str:
+    """The same as text. A formula that uses no definition stays as it was typed."""
+    plain = ast.unparse(written_out(text, definitions))
+    return text if plain == ast.unparse(parse(text)) else plain
+
+
 def conjuncts(text: str) -> list[str]:
     """The conditions that a cut joins with `and`, in order and as they were typed."""
     line = " ".join(text.split())

@@ -65,7 +65,14 @@ class Weights:
 
     def generated(self, scope: Scope, generator: Array, *, varied: bool) -> Array:
         """The same, with only the factors that change the true spectrum."""
-        return self._product(self._generator_level(scope), scope, generator, varied, np.ones(len(generator), bool))
+        levels = self._generator_level(scope)
+        for name in (name for name, level in levels.items() if level is None):
+            raise HeprecoError(
+                f"the weight '{name}' reads e.events, so it is unclear whether it changes the true spectrum; "
+                "set its generator_level to true for a theory weight, or to false for a scale factor"
+            )
+        names = [name for name, level in levels.items() if level]
+        return self._product(names, scope, generator, varied, np.ones(len(generator), bool))
 
     def sums(self, scope: Scope, generator: Array, *, varied: bool) -> dict[str, float]:
         """To be added up over all of a dataset's events, whether they are selected or not."""
@@ -80,7 +87,8 @@ class Weights:
 
         if shapes := self._shape_only:
             add("shape", (), shapes, every)
-            add("true shape", (), [name for name in self._generator_level(scope) if name in shapes], every)
+            levels = self._generator_level(scope)
+            add("true shape", (), [name for name in shapes if levels[name]], every)
         for label, (cut, names) in self._kept_yields().items():
             add(label, [name for name in self._weights if name not in names], self._weights, scope.per_event(cut))
         for name in self._sets if varied else ():
@@ -173,16 +181,20 @@ class Weights:
                 groups.setdefault(weight.keep_yield, []).append(name)
         return {f"yield of {names[0]}": (cut, names) for cut, names in groups.items()}
 
-    def _generator_level(self, scope: Scope) -> list[str]:
-        def is_generator_level(weight: Weight) -> bool:
+    def _generator_level(self, scope: Scope) -> dict[str, bool | None]:
+        """Whether each weight changes the true spectrum; None if it cannot be told."""
+
+        def is_generator_level(weight: Weight) -> bool | None:
             if weight.generator_level is not None:
                 return weight.generator_level
-            if not all(isinstance(factor, str) for factor in weight.factors):
-                return bool(weight.combination)
-            names = {name for factor in weight.factors for name in scope.reads(str(factor)).names}
-            return bool(weight.combination) or (bool(names) and all(map(_GENERATED.match, names)))
+            if weight.combination:
+                return True
+            names = {name for factor in weight.factors for name in scope.names_used(factor)}
+            if not names or not all(map(_GENERATED.match, names - {"events"})):
+                return False
+            return None if "events" in names else True
 
-        return [name for name, weight in self._weights.items() if is_generator_level(weight)]
+        return {name: is_generator_level(weight) for name, weight in self._weights.items()}
 
     def _product(
         self, names: Collection[str], scope: Scope, generator: Array, varied: bool, wanted: Array | None
