@@ -17,9 +17,12 @@ import vector
 import hepreco
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "processors/unfolding.py"))
-Response, measure, d_of = (EXAMPLE[name] for name in ("Response", "measure", "d_of"))
+Response, measure, d_of, masses_of = (EXAMPLE[name] for name in ("Response", "measure", "d_of", "masses_of"))
 FOUR_VECTOR = ("pt", "eta", "phi", "mass")
+LABELS = [f"{low} to {high} GeV" for low, high in pairwise(EXAMPLE["MASS_EDGES"])]
 MOST_JETS = 6  # the hardest, for the solver
+TEMPLATES = ("nominal", "uncorrelated_up")
+FINE_EDGES = [370, 400, 440, 500, 600, 800]  # GeV
 TILT = "0.8 + 0.4 * (clip(top_pair(truth).mass, 350, 800) - 350) / 450"
 
 
@@ -49,26 +52,28 @@ def _momenta(objects):
     return np.stack([vectors.px, vectors.py, vectors.pz, vectors.energy], axis=-1)
 
 
-def without_correlations(sample):
-    """A weight that takes away the sample's spin correlations along the three axes."""
-    events = hepreco.read(sample)
-    pair = hepreco.top_pair(events, hepreco.match_tops(events, hepreco.Selection()(events)))
-    sizes = {axis: 9 * ak.mean(pair[f"cos_{axis}_plus"] * pair[f"cos_{axis}_minus"]) for axis in "krn"}
-    terms = (f"{size} * top_pair(truth).cos_{a}_plus * top_pair(truth).cos_{a}_minus" for a, size in sizes.items())
-    return f"1 / (1 + {' + '.join(terms)})"
+def without_any_correlation(sample):
+    """A weight that takes away the spin correlations at each pair mass. The templates take away only their mean."""
+    pair, _ = EXAMPLE["true_pairs"](sample)
+    place = np.digitize(pair.mass.to_numpy(), FINE_EDGES)
+    products = {a: (pair[f"cos_{a}_plus"] * pair[f"cos_{a}_minus"]).to_numpy() for a in "krn"}
+    sizes = {a: 9 * np.bincount(place, own) / np.bincount(place) for a, own in products.items()}
+
+    def weight(e):
+        true = hepreco.top_pair(e.events, e.truth)
+        place = np.digitize(true.mass.to_numpy(), FINE_EDGES)
+        return 1 / (1 + sum(sizes[a][place] * true[f"cos_{a}_plus"] * true[f"cos_{a}_minus"] for a in "krn"))
+
+    return weight
 
 
 def simulated(sample, model, solver=None):
-    """The example's histograms, with the variations tilted_up and uncorrelated_up, and the solver's c_hel."""
-    name = Path(model).stem.replace("-", "_")
-    observables = {
-        key: observable | {"value": observable["value"].replace("cpt", name)}
-        for key, observable in EXAMPLE["ANALYSIS"]["observables"].items()
-    }
-    definitions = {"in_region": EXAMPLE["ANALYSIS"]["regions"]["dilepton"]}
+    """The example's histograms and the solver's, with the pseudo-data's spectra as tilted_up and tilted_down."""
+    observables = {"pair": EXAMPLE["observable"](Path(model).stem.replace("-", "_"))}
+    definitions = {"in_region": EXAMPLE["REGIONS"]["dilepton"], "decorrelated": without_any_correlation(sample)}
     if solver:
         definitions["solved"] = partial(solved_tops, solver)
-        observables["solver"] = observables["c_hel"] | {"value": "clip(top_pair(solved).c_hel, -1, 0.999)"}
+        observables["solver"] = EXAMPLE["observable"]("solved")
     analysis = hepreco.Analysis(
         datasets={"tt": {"files": sample}},
         models=model,
@@ -76,18 +81,19 @@ def simulated(sample, model, solver=None):
         regions={"dilepton": "in_region"},
         observables=observables,
         weights={
-            "tilted": {"up": TILT, "shape_only": True},
-            "uncorrelated": {"up": f"({TILT}) * {without_correlations(sample)}", "shape_only": True},
+            "tilted": {"up": TILT, "down": f"({TILT}) * decorrelated", "shape_only": True, "generator_level": True},
+            "uncorrelated": {"up": EXAMPLE["without_correlations"](sample), "shape_only": True},
         },
     )
     with tempfile.TemporaryDirectory() as folder:
         return hepreco.run(analysis, folder, workers=1, plots=False, chunk_size=5000).datasets["tt"]
 
 
-def fluctuated(response, rng):
-    """The response of another simulated sample of the same size, whose events have weights of 1."""
-    matrix, misses, fakes = (rng.poisson(np.maximum(part, 0)).astype(float) for part in response[:3])
-    return Response(matrix, misses, fakes, matrix.sum(axis=1) + fakes)
+def fluctuated(responses, rng):
+    """The responses of another sample of the same size. The first has weights of 1, and all share its events."""
+    changes = [rng.poisson(np.maximum(part, 0)) / np.maximum(part, 1e-9) for part in responses[0][:3]]
+    parts = [[part * change for part, change in zip(own, changes, strict=False)] for own in responses]
+    return [Response(matrix, misses, fakes, matrix.sum(axis=1) + fakes) for matrix, misses, fakes in parts]
 
 
 def scaled(response, factor):
@@ -97,25 +103,22 @@ def scaled(response, factor):
 def pseudo_experiments(simulation, nature, fraction, n, rng):
     """For each mass bin and for D: the true value, and each experiment's value and uncertainty.
 
-    `nature` has the responses that the data follow. The data have `fraction` of its events.
+    `nature` is the response that the data follow. The data have `fraction` of its events.
     """
     found = []
     for _ in range(n):
-        responses = {name: scaled(fluctuated(own, rng), fraction) for name, own in simulation.items()}
-        observed = {name: rng.poisson(fraction * own.measured) for name, own in nature.items()}
-        masses, covariance, *d = measure(responses, observed)
+        responses = [scaled(own, fraction) for own in fluctuated(simulation, rng)]
+        masses, covariance, *d = measure(*responses, rng.poisson(fraction * nature.measured))
         found.append([*zip(masses, np.sqrt(np.diag(covariance)), strict=True), d])
-    return [*fraction * nature["mass"].true, d_of(nature["c_hel"].true)[0]], *np.transpose(found, (2, 1, 0))
+    return [*fraction * masses_of(nature.true), d_of(nature.true)[0]], *np.transpose(found, (2, 1, 0))
 
 
-def coverage_rows(true, values, uncertainties):
-    edges = EXAMPLE["MASS_EDGES"]
-    labels = [f"{low} to {high} GeV" for low, high in pairwise(edges)]
-    for label, truth, found, sizes in zip([*labels, "D"], true, values, uncertainties, strict=True):
+def coverage_rows(true, values, uncertainties, expected):
+    for label, truth, found, sizes, plain in zip([*LABELS, "D"], true, values, uncertainties, expected, strict=True):
         pulls, digits = (found - truth) / sizes, 3 if label == "D" else 0
         numbers = (f"{number:.{digits}f}" for number in (truth, found.mean(), sizes.mean()))
         bias = f"{pulls.mean():+.2f} ± {pulls.std() / np.sqrt(len(pulls)):.2f}"
-        yield [label, *numbers, bias, f"{np.mean(np.abs(pulls) < 1):.0%}"]
+        yield [label, *numbers, bias, f"{np.mean(np.abs(pulls) < 1):.0%}", f"{(plain - truth) / sizes.mean():+.2f}"]
 
 
 def show(title, header, rows):
@@ -134,24 +137,27 @@ def main():
     given = parser.parse_args()
     solver = runpy.run_path(str(given.peers / "classical_ttbar.py"))["dilepton"]
     standard, rows = simulated(given.correlated, given.model, solver), []
-    for label, name in (("model", "c_hel"), ("solver", "solver")):
-        responses = {"mass": Response.of(standard, "mass"), "c_hel": Response.of(standard, name)}
-        responses = {key: scaled(response, given.fraction) for key, response in responses.items()}
-        expected = {key: response.measured for key, response in responses.items()}
-        rows.append([label, f"{expected['c_hel'].sum():.0f}", f"{measure(responses, expected)[3]:.4f}"])
+    for label, name in (("model", "pair"), ("solver", "solver")):
+        responses = [scaled(Response.of(standard, name, own), given.fraction) for own in TEMPLATES]
+        expected = responses[0].measured
+        rows.append([label, f"{expected.sum():.0f}", f"{measure(*responses, expected)[3]:.4f}"])
     show("The expected uncertainty on D", ["tops from the", "events", "uncertainty"], rows)
 
-    simulation = {name: Response.of(standard, name) for name in ("mass", "c_hel")}
-    for title, variation in (("the Standard Model's D", "tilted_up"), ("D = 0", "uncorrelated_up")):
-        nature = {name: Response.of(standard, name, variation) for name in simulation}
+    simulation = [Response.of(standard, "pair", own) for own in TEMPLATES]
+    for title, variation in (("the Standard Model's D", "tilted_up"), ("D = 0", "tilted_down")):
+        nature = Response.of(standard, "pair", variation)
         found = pseudo_experiments(simulation, nature, given.fraction, given.experiments, np.random.default_rng(1))
-        header = ["", "true", "mean", "uncertainty", "mean pull", "covered"]
-        show(f"Pseudo-data with a tilted mass and {title}", header, coverage_rows(*found))
+        header = ["", "true", "mean", "uncertainty", "mean pull", "covered", "pull without fluctuations"]
+        responses = (scaled(own, given.fraction) for own in simulation)
+        masses, _, d, _ = measure(*responses, given.fraction * nature.measured)
+        show(f"Pseudo-data with a tilted mass and {title}", header, coverage_rows(*found, [*masses, d]))
 
-    other = simulated(given.uncorrelated, given.model)
-    *_, d, uncertainty = measure(simulation, {name: Response.of(other, name).measured for name in simulation})
-    row = [f"{d_of(Response.of(other, 'c_hel').true)[0]:.3f}", f"{d:.3f} ± {uncertainty:.3f}"]
-    show("The sample without spin correlations as data", ["true D", "measured"], [row])
+    other = Response.of(simulated(given.uncorrelated, given.model), "pair")
+    masses, covariance, d, uncertainty = measure(*simulation, other.measured)
+    bins = zip(LABELS, masses_of(other.true), masses, np.sqrt(np.diag(covariance)), strict=True)
+    rows = [[label, f"{true:.0f}", f"{found:.0f} ± {size:.0f}"] for label, true, found, size in bins]
+    rows.append(["D", f"{d_of(other.true)[0]:.3f}", f"{d:.3f} ± {uncertainty:.3f}"])
+    show("The sample without spin correlations as data", ["", "true", "measured"], rows)
 
 
 if __name__ == "__main__":

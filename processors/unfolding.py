@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import awkward as ak
 import mplhep
 import numpy as np
 import pyhf
@@ -14,27 +15,34 @@ from matplotlib.figure import Figure
 
 import hepreco
 
-MASS_EDGES = np.array([320, 400, 480, 600, 800, 1000])
-COS = np.linspace(-7 / 8, 7 / 8, 8)  # the centres of the true bins
-# The true c_hel is shifted by 2 for each mass bin, so that its one axis has eight bins for each of them.
-SHIFT = " + ".join(f"2 * (top_pair(truth).mass >= {edge})" for edge in MASS_EDGES[1:-1])
-ANALYSIS = {
-    "regions": {"dilepton": "count(leptons) == 2 and sum(leptons.charge) == 0 and count(jets) > 1 and any(jets.btag)"},
-    "observables": {
-        # Clipped, so that the first and the last bin hold all that lies beyond them.
-        "mass": {
-            "value": "clip(top_pair(cpt).mass, 320, 999)",
-            "bins": [320, 400, 440, 480, 540, 620, 780, 1000],
-            "truth": {"value": "clip(top_pair(truth).mass, 320, 999)", "bins": MASS_EDGES.tolist()},
-        },
-        "c_hel": {
-            "value": "clip(top_pair(cpt).c_hel, -1, 0.999)",
-            "bins": 6,
-            "range": [-1, 1],
-            "truth": {"value": f"clip(top_pair(truth).c_hel, -1, 0.999) + {SHIFT}", "bins": 40, "range": [-1, 9]},
-        },
-    },
-}
+MASS_EDGES = np.array([320, 400, 480, 600, 800, 1000])  # the first and the last bin also hold all that lies beyond
+COS = np.linspace(-7 / 8, 7 / 8, 8)  # the centres of the true bins of c_hel
+REGIONS = {"dilepton": "count(leptons) == 2 and sum(leptons.charge) == 0 and count(jets) > 1 and any(jets.btag)"}
+
+
+def unrolled(tops, mass_edges, n_cos):
+    """Both variables on one axis: c_hel, shifted by 2 for each mass bin."""
+    shift = " + ".join(f"2 * (top_pair({tops}).mass >= {edge})" for edge in mass_edges)
+    n_masses = len(mass_edges) + 1
+    value = f"clip(top_pair({tops}).c_hel, -1, 0.999) + {shift}"
+    return {"value": value, "bins": n_masses * n_cos, "range": [-1, 2 * n_masses - 1]}
+
+
+def observable(tops):
+    return unrolled(tops, [400, 440, 480, 540, 620, 780], 4) | {"truth": unrolled("truth", MASS_EDGES[1:-1], len(COS))}
+
+
+def true_pairs(sample):
+    events = hepreco.read(sample)
+    return hepreco.top_pair(events, hepreco.match_tops(events, hepreco.Selection()(events))), events.genWeight
+
+
+def without_correlations(sample):
+    """A weight that takes away the sample's spin correlations along the three axes."""
+    pair, weight = true_pairs(sample)
+    sizes = {a: 9 * ak.mean(pair[f"cos_{a}_plus"] * pair[f"cos_{a}_minus"], weight) for a in "krn"}
+    terms = (f"{size} * top_pair(truth).cos_{a}_plus * top_pair(truth).cos_{a}_minus" for a, size in sizes.items())
+    return f"1 / (1 + {' + '.join(terms)})"
 
 
 class Response(NamedTuple):
@@ -61,22 +69,36 @@ class Response(NamedTuple):
         return self.matrix.sum(axis=0) + self.misses
 
 
-def unfold(response, observed, shapes):
-    """The true spectrum and its covariance, from a free factor on each of some reweightings of the true bins."""
-    templates = np.vstack([shapes @ response.matrix.T, response.fakes])
-    # pyhf adds the samples' uncertainties in quadrature, so each gets its part of the bin's variance.
-    uncertainties = np.sqrt(response.variance * templates / templates.sum(axis=0))
-    samples = []
-    for place, (template, uncertainty) in enumerate(zip(templates, uncertainties, strict=True)):
-        modifiers = [{"name": "simulation", "type": "staterror", "data": uncertainty.tolist()}]
-        modifiers += [{"name": f"factor_{place}", "type": "normfactor", "data": None}] if place < len(shapes) else []
+def fit(templates, response, observed):
+    """A free factor on each template, and their covariance. `response` gives the fakes and the simulation's size."""
+    filled, names = response.measured > 0, [f"factor_{place}" for place in range(len(templates))]
+    templates, fakes, observed = templates[:, filled], response.fakes[filled], observed[filled]
+    precision = np.sqrt(response.variance[filled]) / response.measured[filled]
+
+    def covariance_at(expected):
+        """The inverse of the Fisher information, and each bin's variance from the data and the simulation."""
+        variance = expected + (precision * expected) ** 2
+        return np.linalg.inv(templates / variance @ templates.T), variance
+
+    # pyhf adds the samples' uncertainties in quadrature, so each gets its part of the bin's.
+    samples, total = [], templates.sum(axis=0) + fakes
+    for place, template in enumerate([*templates, fakes]):
+        modifiers = [{"name": "size", "type": "staterror", "data": (precision * np.sqrt(template * total)).tolist()}]
+        modifiers += [{"name": name, "type": "normfactor", "data": None} for name in names[place : place + 1]]
         samples.append({"name": f"template_{place}", "data": template.tolist(), "modifiers": modifiers})
-    model = pyhf.Model({"channels": [{"name": "dilepton", "samples": samples}]}, poi_name=None, validate=False)
-    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(strategy=0))
-    _, fit = pyhf.infer.mle.fit([*observed, *model.config.auxdata], model, return_result_obj=True)
-    places = [model.config.par_slice(f"factor_{place}").start for place in range(len(shapes))]
-    spectra, covariance = shapes * response.true, np.array(fit.minuit.covariance)[np.ix_(places, places)]
-    return fit.x[places] @ spectra, spectra.T @ covariance @ spectra
+    # The fit starts from least squares. A factor that could not fall below zero would bias it.
+    covariance, variance = covariance_at(response.measured[filled])
+    start = covariance @ (templates / variance @ (observed - fakes))
+    free = [{"name": name, "inits": [own], "bounds": [[-1e3, 1e3]]} for name, own in zip(names, start, strict=True)]
+    spec = {"channels": [{"name": "dilepton", "samples": samples}], "parameters": free}
+    model = pyhf.Model(spec, poi_name=None, validate=False)
+    best = pyhf.infer.mle.fit([*observed, *model.config.auxdata], model, tolerance=1e-3)
+    factors = best[[model.config.par_slice(name).start for name in names]]
+    return factors, covariance_at(factors @ templates + fakes)[0]
+
+
+def masses_of(spectrum):
+    return spectrum.reshape(-1, len(COS)).sum(axis=1)
 
 
 def d_of(spectrum):
@@ -86,20 +108,23 @@ def d_of(spectrum):
     return d, (-cos / np.mean(cos**2) - d) / spectrum.sum()
 
 
-def measure(responses, observed):
-    """The mass spectrum with its covariance, and D with its uncertainty."""
-    mass, c_hel = responses["mass"], responses["c_hel"]
-    masses, mass_covariance = unfold(mass, observed["mass"], np.eye(len(mass.true)))
-    # Acceptance and resolution depend on the mass, so D is fitted with the mass spectrum that the data have.
-    like_data, cos = np.repeat(masses / mass.true, len(COS)), np.resize(COS, len(c_hel.true))
-    uncorrelated = like_data / (1 - d_of(like_data * c_hel.true)[0] * cos)
-    spectrum, covariance = unfold(c_hel, observed["c_hel"], uncorrelated * [1 - cos, 1 + cos] / 2)
+def measure(standard, uncorrelated, observed):
+    """The mass spectrum with its covariance, and D with its uncertainty.
+
+    One fit finds both, as the measured mass depends on the spin correlation, and the measured c_hel on the mass.
+    Each true mass bin has two templates: with the simulation's correlations, and without.
+    """
+    in_bin = np.repeat(np.eye(len(MASS_EDGES) - 1), len(COS), axis=1)
+    templates = np.vstack([in_bin @ own.matrix.T for own in (standard, uncorrelated)])
+    spectra = np.vstack([in_bin * own.true for own in (standard, uncorrelated)])
+    factors, covariance = fit(templates, standard, observed)
+    spectrum, covariance = factors @ spectra, spectra.T @ covariance @ spectra
     d, gradient = d_of(spectrum)
-    return masses, mass_covariance, d, np.sqrt(gradient @ covariance @ gradient)
+    return masses_of(spectrum), in_bin @ covariance @ in_bin.T, d, np.sqrt(gradient @ covariance @ gradient)
 
 
-def draw(responses, mass, covariance, d, d_uncertainty):
-    simulated_mass, simulated_d = responses["mass"].true, d_of(responses["c_hel"].true)[0]
+def draw(response, mass, covariance, d, d_uncertainty):
+    simulated_mass, simulated_d = masses_of(response.true), d_of(response.true)[0]
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
     widths, cos = np.diff(MASS_EDGES), np.array([-1, 0, 1])
@@ -118,14 +143,17 @@ def draw(responses, mass, covariance, d, d_uncertainty):
 
 
 def main(simulation, cross_section, data, luminosity, output, **options):
-    datasets = {"tt": {"files": simulation, "cross_section": cross_section}, "data": {"files": data, "data": True}}
-    results = hepreco.run(hepreco.Analysis(datasets=datasets, luminosity=luminosity, **ANALYSIS), output, **options)
-    responses = {name: Response.of(results.datasets["tt"], name) for name in ("mass", "c_hel")}
-    observed = {
-        name: results.datasets["data"].histograms[name]["dilepton", "nominal", :].values() for name in responses
-    }
-    measured = measure(responses, observed)
-    draw(responses, *measured).savefig(Path(output) / "unfolded.png")
+    analysis = hepreco.Analysis(
+        datasets={"tt": {"files": simulation, "cross_section": cross_section}, "data": {"files": data, "data": True}},
+        luminosity=luminosity,
+        regions=REGIONS,
+        observables={"pair": observable("cpt")},
+        weights={"uncorrelated": {"up": without_correlations(simulation), "shape_only": True}},
+    )
+    found = hepreco.run(analysis, output, **options).datasets
+    standard, uncorrelated = (Response.of(found["tt"], "pair", own) for own in ("nominal", "uncorrelated_up"))
+    measured = measure(standard, uncorrelated, found["data"].histograms["pair"]["dilepton", "nominal", :].values())
+    draw(standard, *measured).savefig(Path(output) / "unfolded.png")
     return measured
 
 

@@ -14,25 +14,23 @@ def benchmark():
     return runpy.run_path(str(ROOT / "benchmarks/unfolding.py"))
 
 
-def smeared(response_type, true, n_measured, width, efficiency, n_repeats=1):
-    """With a flat background. The true axis runs `n_repeats` times over the measured one."""
-    measured, centres = ((np.arange(n) + 0.5) / n for n in (n_measured, len(true) // n_repeats))
-    kernel = np.exp(-0.5 * ((measured[:, None] - np.tile(centres, n_repeats)) / width) ** 2)
-    matrix, fakes = true * efficiency * kernel / kernel.sum(axis=0), np.full(n_measured, 200.0)
-    return response_type(matrix, true * (1 - efficiency), fakes, matrix.sum(axis=1) + fakes)
+def smeared(response_type, masses, d, cos):
+    """With a flat background. Acceptance and measured mass depend on both variables, so each mimics the other."""
+    true = np.outer(masses / len(cos), 1 - d * cos)
+    efficiency = 0.33 + np.outer(np.linspace(-0.1, 0.1, 5), cos)
+    mass_centres, cos_centres = np.add.outer(np.linspace(0.1, 0.9, 5), 0.04 * cos).ravel(), np.tile(cos, 5)
+    by_mass = np.exp(-0.5 * (np.subtract.outer(np.linspace(0.07, 0.93, 7), mass_centres) / 0.1) ** 2)
+    by_cos = np.exp(-0.5 * (np.subtract.outer(np.linspace(-0.75, 0.75, 4), cos_centres) / 0.3) ** 2)
+    kernel = (by_mass[:, None] * by_cos).reshape(28, 40)
+    matrix, fakes = (true * efficiency).ravel() * kernel / kernel.sum(axis=0), np.full(28, 50.0)
+    return response_type(matrix, (true * (1 - efficiency)).ravel(), fakes, matrix.sum(axis=1) + fakes)
 
 
 @pytest.mark.parametrize("d", [0, -0.23])
-def test_the_fits_find_another_spectrum_than_the_simulations(benchmark, d):
+def test_the_fit_finds_another_spectrum_than_the_simulations(benchmark, d):
     response, cos, mass = benchmark["Response"], benchmark["EXAMPLE"]["COS"], np.array([14e3, 18e3, 18e3, 8e3, 4e3])
-    efficiency = 0.33 + np.outer(np.linspace(-0.1, 0.1, 5), cos).ravel()  # a tilt in the mass then mimics a D
-    simulation, nature = (
-        {
-            "mass": smeared(response, mass * tilt, 7, 0.1, 0.33),
-            "c_hel": smeared(response, np.outer(mass * tilt / 8, 1 - own * cos).ravel(), 6, 0.15, efficiency, 5),
-        }
-        for tilt, own in ((1, -0.23), (np.linspace(0.8, 1.2, 5), d))
-    )
+    simulation = [smeared(response, mass, own, cos) for own in (-0.23, 0)]
+    nature = smeared(response, mass * np.linspace(0.8, 1.2, 5), d, cos)
     true, values, uncertainties = benchmark["pseudo_experiments"](simulation, nature, 0.5, 50, np.random.default_rng(2))
     assert true == pytest.approx([*(0.5 * mass * np.linspace(0.8, 1.2, 5)), d])
     pulls = (values - np.array(true)[:, None]) / uncertainties
