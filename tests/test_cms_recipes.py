@@ -7,6 +7,7 @@ import pytest
 from helpers import SAMPLE, branches, refused, run, write, yield_of
 
 import hepreco
+from hepreco.physics import cms
 from hepreco.physics.arrays import flat
 from hepreco.physics.collections import with_jet_fields
 from hepreco.physics.jet_corrections import JetCalibration, JetCorrections
@@ -86,6 +87,13 @@ def test_the_identification_of_v12_is_mended(v12):
         cuts = {"min_pt": 0, "max_eta": 9, "id_bits": bits}
         objects = hepreco.Selection(jets=cuts, muons={"min_pt": 1e6}, electrons={"min_pt": 1e6})(v12)
         assert objects.jets.pt.tolist() == jets.pt[expected].tolist()
+
+
+@pytest.mark.parametrize(("year", "bits"), [("2016preVFP", [2, 6, 6]), ("2018", [2, 2, 6]), ("2024", [2, 2, 6])])
+def test_the_lepton_veto_ends_with_the_years_tracker(year, bits):
+    muon_like = {"chMultiplicity": 5, "neMultiplicity": 5, "chHEF": 0.05, "muEF": 0.85}
+    jets = {name: np.full(3, muon_like.get(name, 0.03)) for name in cms.JET_ID_FIELDS if name != "jetId"}
+    assert cms.jet_id(jets | {"eta": np.array([2.3, -2.5, 2.8])}, year).tolist() == bits
 
 
 def test_a_jet_variation_moves_met_as_a_type_1_correction_does(v12):

@@ -143,7 +143,7 @@ _FORGOTTEN_IN_V12: dict[float, tuple[_Limit, ...]] = {
     3.0: (("neHEF", _BELOW, 0.99),),
     np.inf: (("neEmEF", _BELOW, 0.4),),
 }
-_LEPTON_VETO: dict[float, tuple[_Limit, ...]] = {2.7: (("muEF", _BELOW, 0.8), ("chEmEF", _BELOW, 0.8)), np.inf: ()}
+_LEPTON_VETO: tuple[_Limit, ...] = (("muEF", _BELOW, 0.8), ("chEmEF", _BELOW, 0.8))
 _FRACTIONS = ("neHEF", "neEmEF", "muEF", "chEmEF")
 _COMPOSITION = ("chMultiplicity", "neMultiplicity", "chHEF", *_FRACTIONS)
 JET_ID_FIELDS = ("jetId", *_COMPOSITION)
@@ -169,7 +169,8 @@ def jet_id(jets: Mapping[str, Array], year: Year | None) -> Array | None:
         tight = (jets["jetId"].astype(int) & 2 != 0) & _within(_FORGOTTEN_IN_V12, jets)
     else:
         return jets["jetId"].astype(int) if "jetId" in jets else None
-    return np.asarray(2 * tight + 4 * (tight & _within(_LEPTON_VETO, jets)))
+    tracker_end = 2.4 if "2016" in str(year) else 2.7
+    return np.asarray(2 * tight + 4 * (tight & _within({tracker_end: _LEPTON_VETO}, jets)))
 
 
 def _within(ranges: dict[float, tuple[_Limit, ...]], jets: Mapping[str, Array]) -> Array:
