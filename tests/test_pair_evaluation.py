@@ -56,7 +56,8 @@ def test_draws_from_a_known_posterior(events, objects):
     """The truth and each draw lie at independent normal distances from the prediction."""
     rng, true = np.random.default_rng(1), label_tops(events, objects.table("jets"))
     centre = true["eta"] + rng.normal(0, 0.3, true.n_rows)
-    draws = {f"draws_{name}": np.tile(true[name][:, None], DRAWS) for name in ("pt", "phi", "mass")}
+    fixed = ("pt", "phi", "mass", *(name for name in true.columns if name.startswith("analyser_")))
+    draws = {f"draws_{name}": np.tile(true[name][:, None], DRAWS) for name in fixed}
     draws["draws_eta"] = centre[:, None] + rng.normal(0, 0.3, (true.n_rows, DRAWS))
     tops = true.with_columns(
         eta=centre,

@@ -222,3 +222,20 @@ def test_a_covariant_model_can_start_a_top_pair_network(events, tmp_path):
     assert np.corrcoef(values(tops.pt), values(start(events[:300]).pt))[0, 1] > 0.7
     with pytest.raises(hepreco.HeprecoError, match="for two tops"):
         load_recipe(start_from="cpt", tops=4)
+
+
+def test_a_draws_analyser_is_each_w_jet_as_often_as_it_is_the_down_type_one(cpt, events):
+    tops = cpt(events[:300], draws=200)
+    has_two = ~ak.is_none(tops.p_down, axis=1)
+    others = ak.flatten(tops[~has_two & ~ak.is_none(tops.analyser, axis=1)])
+    assert len(others) > 50
+    assert ak.all(others.draws.analyser.pt == others.analyser.pt)
+
+    down, up = (ak.flatten(events.Jet.pt[:300][tops.jets[has_two][:, :, slot]]) for slot in (1, 2))
+    hadronic = ak.flatten(tops[has_two])
+    drawn = hadronic.draws.analyser.pt
+    assert ak.all((drawn == down) | (drawn == up))
+    p_down, fraction = hadronic.p_down.to_numpy(), ak.mean(drawn == down, axis=1).to_numpy()
+    pulls = (fraction - p_down) / np.sqrt(p_down * (1 - p_down) / 200)
+    assert abs(pulls.mean()) < 0.2
+    assert 0.85 < pulls.std() < 1.15

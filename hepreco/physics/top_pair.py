@@ -92,14 +92,14 @@ def pair_observables(tops: Table, prefix: str = "", *, projections: bool = False
         at_rest = [top.boostCM_of_p4(pair) for top in (first, second)]
         a, b = (
             analyser.boostCM_of_p4(pair).boostCM_of_p4(top).to_Vector3D().unit()
-            for analyser, top in zip(vectors("analyser_"), at_rest, strict=True)
+            for analyser, top in zip(vectors(f"{prefix}analyser_"), at_rest, strict=True)
         )
         k = at_rest[0].to_Vector3D().unit()
         charged = {"delta_abs_y": order * (np.abs(first.rapidity) - np.abs(second.rapidity)), "cos_theta": order * k.z}
         angles = {"c_hel": a.dot(b), "c_han": a.dot(b) - 2 * a.dot(k) * b.dot(k)}
         on_axes = _projections(a, b, k, order) if projections else {}
     # Masked here, because `vector` turns some NaNs into zeros.
-    has_analysers = ~np.isnan(sum(both("analyser_pt")))
+    has_analysers = ~np.isnan(sum(both(f"{prefix}analyser_pt")))
     return (
         {name: getattr(pair, name) for name in PAIR_VECTOR}
         | charged

@@ -24,15 +24,21 @@ def as_awkward(tops: Table) -> ak.Array:
     columns |= {name: masked(tops[name], ~np.isnan(tops[name])) for name in OPTIONAL if name in columns}
     for name in VECTORS:
         if vector := _take_out(columns, name):
-            present = ak.index.Index8(~np.isnan(vector["pt"]))
-            records = Table(tops.offsets, vector).to_awkward(**VECTOR_OPTIONS).layout.content
-            columns[name] = ak.Array(ak.contents.ByteMaskedArray(present, records, valid_when=True))
+            columns[name] = _optional_vectors(vector)
     if draws := _take_out(columns, "draws"):
         offsets = np.arange(tops.n_rows + 1) * draws["pt"].shape[1]
         each = Table(offsets, {field: values.ravel() for field, values in draws.items()})
-        of_its_top = {name: columns[name][each.event] for name in ("charge", "analyser")}
-        columns["draws"] = each.with_columns(**of_its_top).to_awkward(**VECTOR_OPTIONS)
+        analyser = _optional_vectors(_take_out(columns, "draws_analyser"))
+        each = each.with_columns(charge=columns["charge"][each.event], analyser=analyser)
+        columns["draws"] = each.to_awkward(**VECTOR_OPTIONS)
     return Table(tops.offsets, columns).to_awkward(**VECTOR_OPTIONS)
+
+
+def _optional_vectors(vector: dict[str, Array]) -> ak.Array:
+    """One flat list, with None where the pT is NaN."""
+    flat = {field: values.ravel() for field, values in vector.items()}
+    records = Table(np.array([0, len(flat["pt"])]), flat).to_awkward(**VECTOR_OPTIONS).layout.content
+    return ak.Array(ak.contents.ByteMaskedArray(ak.index.Index8(~np.isnan(flat["pt"])), records, valid_when=True))
 
 
 def _take_out(columns: dict[str, Array], name: str) -> dict[str, Array]:

@@ -148,7 +148,7 @@ def _with_products(columns: dict[str, Array], inputs: Table) -> dict[str, Array]
     """Turns rows of `inputs` into the objects' own indices, and blanks what a top lacks the products for."""
     rows = columns.pop("products").reshape(-1, len(SLOTS))
     index = np.where(rows >= 0, inputs["index"][rows], -1)
-    _, down, _, lepton = rows.T
+    _, down, up, lepton = rows.T
     lepton_kind = inputs["objects"][lepton, KIND]
     columns["jets"] = index[:, :3]
     columns |= {
@@ -158,14 +158,18 @@ def _with_products(columns: dict[str, Array], inputs: Table) -> dict[str, Array]
         return columns
     has_b, has_down, has_up, has_lepton = rows.T >= 0
     mass, neutrino = columns.pop("products_mass"), {name: columns[f"neutrino_{name}"] for name in FOUR_VECTOR}
-    analyser = _named(inputs["objects"][np.where(has_lepton, lepton, down)], FOUR_VECTOR)
+    analyser, has_analyser = np.where(has_lepton, lepton, down), has_lepton | has_down
+    if "draws_chance" in columns:  # each of the W's jets is the analyser as often as it is the down-type one
+        is_other = (has_down & has_up)[:, None] & (columns.pop("draws_chance") > columns["p_down"][:, None])
+        drawn = inputs["objects"][np.where(is_other, up[:, None], analyser[:, None]), : len(FOUR_VECTOR)]
+        columns |= vector_columns("draws_analyser", _named(drawn, FOUR_VECTOR), has_analyser[:, None])
     return columns | {
         "charge": columns["charge"].astype(np.int8),
         "p_down": np.where(has_down & has_up, columns["p_down"], np.nan),
         "jets_mass": np.where(has_b & has_down & has_up, mass, np.nan),
         "lepton_b_mass": np.where(has_b & has_lepton, mass, np.nan),
         **vector_columns("neutrino", neutrino, has_lepton),
-        **vector_columns("analyser", analyser, has_lepton | has_down),
+        **vector_columns("analyser", _named(inputs["objects"][analyser], FOUR_VECTOR), has_analyser),
     }
 
 

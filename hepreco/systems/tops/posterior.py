@@ -19,7 +19,7 @@ LOGIT, MEAN, LOG_DIAGONAL, BELOW_DIAGONAL = 0, slice(1, 7), slice(7, 13), slice(
 
 
 def draw(outputs: dict[str, Array], keys: list[Array], count: int, seed: int) -> dict[str, Array]:
-    """Four-vectors as (events, tops, draws), from the network's outputs.
+    """Four-vectors as (events, tops, draws), from the network's outputs, and a uniform number to choose the analyser.
 
     Each depends only on the seed, its own number, and its event's outputs and `keys`.
     """
@@ -40,4 +40,5 @@ def draw(outputs: dict[str, Array], keys: list[Array], count: int, seed: int) ->
     px, py, rapidity = pt * np.cos(phi) + dx, pt * np.sin(phi) + dy, top_rapidity + rapidity
     pt, mass = np.hypot(px, py), np.broadcast_to(mass, px.shape)
     eta = pseudorapidity(pt, rapidity, mass)
-    return {"pt": pt, "eta": eta, "phi": np.arctan2(py, px), "mass": mass, "rapidity": rapidity}
+    chance = np.stack([keyed_random.uniform(seed, *keys, number, DIMENSIONS + 1 + top) for top in range(2)], axis=1)
+    return {"pt": pt, "eta": eta, "phi": np.arctan2(py, px), "mass": mass, "rapidity": rapidity, "chance": chance}
