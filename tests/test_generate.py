@@ -5,14 +5,17 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from helpers import branches, command, nanoevents
+from helpers import ROOT, branches, command, nanoevents
 
 import hepreco
-from hepreco.generate import detector, sample, tracker
+from hepreco.generate import detector, pythia, sample, tracker
 from hepreco.generate.block import Generation
+from hepreco.generate.particle_level import particle_level
 from hepreco.generate.sample import generate
+from hepreco.generate.tracker_settings import Tracker, varied_tracker
 from hepreco.physics.table import Table
-from hepreco.systems.flavour.tracks import FROM_B, PRIMARY
+from hepreco.settings import load
+from hepreco.systems.flavour.tracks import FROM_B, PILE_UP, PRIMARY
 
 
 def content(path):
@@ -120,6 +123,7 @@ def test_each_block_has_its_own_detector(tmp_path, monkeypatch):
         ("tt", {"energy": 8000, "pythia": ["Beams:eCM = 7000"]}, "beams have 7000"),
         ("tt", {"mediator_mass": 10}, "'mediator_mass' does nothing"),
         ("tt", {"tracker": {"max_eta": 4}}, "without 'tracks'"),
+        ("tt", {"vary_tracker": True}, "'vary_tracker' does nothing without 'tracks'"),
         ("upsilon4s", {"tracks": True}, "'tracks' does nothing"),
     ],
 )
@@ -165,14 +169,63 @@ def test_other_processes(tmp_path, process):
 @pytest.mark.parametrize("charge", [-1, 1])
 def test_the_perigee_is_the_nearest_point_of_the_helix(charge):
     start = {"x": 30.0, "y": -12.0, "z": 5.0, "pt": 0.8, "phi": -0.3, "eta": 1.1, "charge": charge}
-    found = tracker._perigee(Table(np.array([0, 1]), {name: np.array([value]) for name, value in start.items()}))
+    found = tracker._perigee(Table(np.array([0, 1]), {name: np.array([value]) for name, value in start.items()}), 2)
     steps = -0.001 * np.arange(60_000)
-    direction = start["phi"] - charge * 0.3e-3 * tracker.FIELD / start["pt"] * steps
+    direction = start["phi"] - charge * 0.3e-3 * 2 / start["pt"] * steps
     x, y = (start[axis] - 0.001 * np.cumsum(f(direction)) for axis, f in (("x", np.cos), ("y", np.sin)))
     at = np.argmin(np.hypot(x, y))
     assert found["d0"][0] == pytest.approx(y[at] * np.cos(direction[at]) - x[at] * np.sin(direction[at]), abs=1e-3)
     assert found["phi"][0] == pytest.approx(direction[at], abs=1e-4)
     assert found["dz"][0] == pytest.approx(start["z"] + steps[at] * np.sinh(start["eta"]), abs=1e-2)
+
+
+@pytest.fixture(scope="module")
+def tracks_of():
+    """The tracks that a tracker with these settings finds in the same TeV jets."""
+    record = pythia.make(pythia.PROCESSES["zprime"], 150, 1, None, vertices=True).record
+    jets = particle_level(record).collections["Jet"].sorted_by_pt()
+
+    def simulate(**settings):
+        rng = np.random.default_rng(0)
+        return tracker.simulate_tracks(record, jets, np.full(150, 30), Tracker(**settings), rng)["PFCands"]
+
+    return simulate
+
+
+def pulls(tracks, name):
+    return np.abs(tracks[name] / tracks[f"{name}Err"])[tracks["origin"] == PRIMARY]
+
+
+@pytest.mark.parametrize(
+    ("settings", "measure", "low", "high"),
+    [
+        ({"efficiency": (0.5, 0.5)}, lambda t: t.n_rows, 0.47, 0.53),
+        ({"d0_resolution": (2, 2)}, lambda t: np.median(t["d0Err"]), 1.99, 2.01),
+        ({"z0_resolution": (1, 0.5)}, lambda t: np.median(t["dzErr"][t["pt"] > 60]), 0.49, 0.51),
+        ({"z0_resolution": (2, 2), "resolution_spread": 0.4}, lambda t: np.median(pulls(t, "dz")), 0.9, 1.02),
+        ({"resolution_spread": 0.4}, lambda t: np.std(np.log(t["d0Err"][t["pt"] > 60])), 1.5, 3),
+        ({"pull_width": 2}, lambda t: np.median(pulls(t, "d0")), 1.8, 2),
+        ({"vertex_resolution": 10}, lambda t: np.median(pulls(t, "d0")), 2, 5),
+        ({"wrong_vertex_rate": 1}, lambda t: np.median(pulls(t, "dz")), 2, 5),
+        ({"wrong_hit_rate": 1}, lambda t: np.mean(pulls(t, "d0") > 5), 3, 20),
+        ({"shower_tracks": 3}, lambda t: np.sum(t["vertex"] >= 100_000), 1.3, 3),
+        ({"nearby_collision_rate": 1}, lambda t: np.sum((t["origin"] == PILE_UP) & (abs(t["dz"]) < 0.1)), 15, 30),
+    ],
+)
+def test_each_setting_of_the_tracker_acts(tracks_of, settings, measure, low, high):
+    assert low < measure(tracks_of(**settings)) / measure(tracks_of()) < high
+
+
+def test_varied_trackers_are_valid_and_the_worn_one_lies_outside_them():
+    rng, certain = np.random.default_rng(0), Tracker(fake_rate=1, wrong_hit_rate=1, hit_efficiency=0.1)
+    for _ in range(20):
+        Tracker.model_validate(varied_tracker(certain, rng).model_dump())
+    drawn = [varied_tracker(Tracker(), rng) for _ in range(300)]
+    worn = load(Generation, ROOT / "processors/generation/worn_tracker.yaml", {}).tracker
+    for name in worn.model_fields_set:
+        values, own = np.array([getattr(each, name) for each in drawn]), getattr(worn, name)
+        assert np.all(np.ptp(values, axis=0) > 0)
+        assert np.all((own < values.min(axis=0)) | (own > values.max(axis=0))), name
 
 
 def test_tracks(tracks_file):

@@ -17,7 +17,8 @@ from hepreco.generate.particle_level import particle_level
 from hepreco.generate.record import particles_at
 from hepreco.generate.spin import CorrelatedDecays
 from hepreco.generate.tag_skim import Skim, apply_skim
-from hepreco.generate.tracker import Tracker, simulate_tracks
+from hepreco.generate.tracker import simulate_tracks
+from hepreco.generate.tracker_settings import Tracker, varied_tracker
 from hepreco.model import Model
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.table import Table
@@ -45,6 +46,8 @@ class Generation(Settings):
     """Draw each block's detector anew around `detector`, to train a model that suits many."""
     tracks: bool = False
     tracker: Tracker = Tracker()
+    vary_tracker: bool = False
+    """Draw each block's tracker anew around `tracker`, to train a tagger that suits many."""
     hard_process: bool = False
     """Store `HardPart`, the event before the shower, which a filter is trained on."""
     costs: Costs | None = None
@@ -167,7 +170,8 @@ def _detected(record: Table, settings: Generation, rng: np.random.Generator) -> 
         name: table if name == "GenPart" else table.sorted_by_pt() for name, table in seen.collections.items()
     }
     if settings.tracks:
-        collections |= simulate_tracks(record, collections["Jet"], pileup, settings.tracker, rng)
+        tracker = varied_tracker(settings.tracker, rng) if settings.vary_tracker else settings.tracker
+        collections |= simulate_tracks(record, collections["Jet"], pileup, tracker, rng)
     branches: Branches = {}
     for name, met in (("MET", seen.met), ("GenMET", truth.met)):
         branches |= {f"{name}_pt": np.abs(met), f"{name}_phi": np.angle(met)}

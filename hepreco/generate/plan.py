@@ -13,7 +13,7 @@ from hepreco.generate.lhe import LheFile
 from hepreco.generate.matching import Matching, matching_for
 
 _ONLY_FOR = {"mediator_mass": "ttDM", "resonance_mass": "tt-resonance", "skim": upsilon.PROCESS}
-_NOT_FOR_UPSILON = ("detector", "vary_detector", "tracks", "tracker")
+_NOT_FOR_UPSILON = ("detector", "vary_detector", "tracks", "tracker", "vary_tracker")
 _PAIR_SWITCHES = ("Top:gg2ttbar", "Top:qqbar2ttbar")
 _RESONANCE_SWITCH = "NewGaugeBoson:ffbar2gmZZprime"
 
@@ -78,8 +78,9 @@ def _refuse_unused_settings(process: str, settings: Generation) -> None:
     for name in unused:
         if getattr(settings, name) != Generation.model_fields[name].default:
             raise HeprecoError(f"the setting '{name}' does nothing for this process")
-    if settings.tracker != Generation().tracker and not settings.tracks:
-        raise HeprecoError("the setting 'tracker' does nothing without 'tracks'")
+    for name in ("tracker", "vary_tracker"):
+        if getattr(settings, name) != Generation.model_fields[name].default and not settings.tracks:
+            raise HeprecoError(f"the setting '{name}' does nothing without 'tracks'")
 
 
 def _as_they_hold(settings: Generation, *, energy: float, spin_correlations: bool) -> Generation:

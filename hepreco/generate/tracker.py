@@ -1,45 +1,26 @@
 """A layer model of a silicon tracker. Lengths are in mm; the tracks are written as PFNano's, in cm."""
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from hepreco.generate.charged import final_particles
-from hepreco.generate.detector import Probability
 from hepreco.generate.particle_level import JET_RADIUS
+from hepreco.generate.tracker_settings import Tracker
 from hepreco.physics.arrays import Array, offsets_of
 from hepreco.physics.kinematics import nearest, wrap
 from hepreco.physics.table import Table
-from hepreco.settings import Settings
 from hepreco.systems.flavour.tracks import FAKE, OTHER_SECONDARY, PILE_UP, PRIMARY
 
 BEAM_PIPE = 24.0
 PIXEL_LAYERS = np.array([33.0, 50.0, 88.0, 122.0])
 N_STRIP_HITS = 8
-FIELD = 2.0  # tesla
 BEAM_SPOT_LENGTH = 35.0
 MIN_PT = 0.45
 MAX_Z0_SIN_THETA = 6.0
 _MERGING_DISTANCE = 0.1  # two tracks nearer than this in a pixel layer give one cluster
+_CONFUSION_DISTANCE = 0.3  # within about this, in the innermost layer, a track can take the wrong hit
 _PT_POINTS = np.log([0.7, 1.4, 2.8, 4.9, 7.7, 17, 50])
 _D0_RESOLUTION = 1e-3 * np.array([80, 45, 28, 20, 16, 14, 11.5])
 _Z0_RESOLUTION = 1e-3 * np.array([140, 96, 75, 58, 55, 52, 47])
-
-
-class Tracker(Settings):
-    max_eta: PositiveFloat = Field(2.5, le=4.5)
-    hit_efficiency: Probability = 0.98
-    conversion_rate: Probability = 0.015
-    """For a photon crossing one pixel layer at right angles. The beam pipe counts as a fifth of a layer."""
-    interaction_rate: Probability = 0.007
-    """The same for a charged hadron."""
-    tail_fractions: tuple[Probability, Probability] = (0.04, 0.005)
-    """Of tracks whose errors are really 2.5 and 8 times those stated."""
-    fake_rate: Probability = 0.007
-    """For each track; four times this where hits are shared."""
-    tracks_per_collision: NonNegativeFloat = 2.5
-    """In one unit of eta, for each pile-up collision."""
-    underlying_tracks: NonNegativeFloat = 0.5
-    """In each jet, for the underlying event that is not generated."""
 
 
 def simulate_tracks(
@@ -48,29 +29,37 @@ def simulate_tracks(
     """`PFCands` and `JetPFCands` for `jets`, which must be in their final order. `pileup` counts collisions."""
     particles = final_particles(record, MIN_PT, tracker.max_eta)
     particles = particles.where(nearest(particles, jets)[1] < 2 * JET_RADIUS)
-    charged = _through_material(particles, tracker, rng)
+    # The flaws have their own random numbers, so that a tracker without them gives the same tracks for a seed.
+    flaws = rng.spawn(1)[0]
+    charged = _through_material(particles, tracker, rng, flaws)
     area = np.pi * JET_RADIUS**2 / (2 * np.pi)
     in_window = np.minimum(2 * MAX_Z0_SIN_THETA * np.cosh(jets["eta"]) / (np.sqrt(2 * np.pi) * BEAM_SPOT_LENGTH), 1)
     soft = [
         _soft_particles(jets, pileup[jets.event] * tracker.tracks_per_collision * area * in_window, PILE_UP, rng),
         _soft_particles(jets, np.full(jets.n_rows, tracker.underlying_tracks), PRIMARY, rng),
+        _nearby_collisions(jets, tracker.nearby_collision_rate * pileup[jets.event] / 30, flaws),
     ]
     charged = Table.joined([charged, *soft])
-    inside = np.hypot(charged["x"], charged["y"]) < PIXEL_LAYERS[-1]
-    tracks = _perigee(charged.where(inside & (charged["pt"] > MIN_PT) & (np.abs(charged["eta"]) < tracker.max_eta)))
-    tracks = _measured(_with_fakes(_with_hits(tracks, tracker, rng), tracker, rng), tracker, rng)
+    inside = np.hypot(charged["x"], charged["y"]) < tracker.radius_scale * PIXEL_LAYERS[-1]
+    seen = charged.where(inside & (charged["pt"] > MIN_PT) & (np.abs(charged["eta"]) < tracker.max_eta))
+    tracks = _with_wrong_hits(_with_hits(_perigee(seen, tracker.field), tracker, rng), tracker, flaws)
+    tracks = _measured(_with_fakes(tracks, tracker, rng), tracker, rng, flaws)
 
     jet, distance = nearest(tracks, jets)
     tracks = tracks.with_columns(jetIdx=jet - jets.offsets[tracks.event]).where(distance < JET_RADIUS).sorted_by_pt()
     in_cm = {name: tracks[name] / 10 for name in ("d0", "dz", "d0Err", "dzErr")}
-    stored = {name: column for name, column in (tracks.columns | in_cm).items() if name not in ("radius", "jetIdx")}
+    internal = ("radius", "neighbour", "jetIdx")
+    stored = {name: column for name, column in (tracks.columns | in_cm).items() if name not in internal}
     links = {"jetIdx": tracks["jetIdx"], "pFCandsIdx": tracks.position}
     return {"PFCands": Table(tracks.offsets, stored), "JetPFCands": Table(tracks.offsets, links)}
 
 
-def _through_material(particles: Table, tracker: Tracker, rng: np.random.Generator) -> Table:
+def _through_material(
+    particles: Table, tracker: Tracker, rng: np.random.Generator, flaws: np.random.Generator
+) -> Table:
     """The charged particles, after some photons have converted and some hadrons have hit a nucleus."""
-    layers, thickness = np.append(BEAM_PIPE, PIXEL_LAYERS), np.append(0.2, np.ones(len(PIXEL_LAYERS)))
+    layers = tracker.radius_scale * np.append(BEAM_PIPE, PIXEL_LAYERS)
+    thickness = np.append(0.2, np.ones(len(PIXEL_LAYERS)))
     is_photon = particles["pdgId"] == 22
     rate = np.select([is_photon, np.abs(particles["pdgId"]) > 100], [tracker.conversion_rate, tracker.interaction_rate])
     start = np.hypot(particles["x"], particles["y"])
@@ -88,21 +77,31 @@ def _through_material(particles: Table, tracker: Tracker, rng: np.random.Generat
     n, converted = parents.n_rows, parents["pdgId"] == 22
     # A conversion gives two electrons; a nucleus three pions, and neutral particles that are not seen.
     shares = np.where(converted[:, None], np.pad(rng.dirichlet([1, 1], n), ((0, 0), (0, 2))), rng.dirichlet([1] * 4, n))
-    products = []
-    for share, charge in zip(shares.T, (np.ones(n, int), -np.ones(n, int), parents["charge"]), strict=False):
-        pt = parents["pt"] * share
-        kick = np.where(converted, 0.001, 0.3) / np.maximum(pt, MIN_PT)
-        products.append(
-            parents.with_columns(
-                pt=pt,
-                eta=parents["eta"] + kick * rng.normal(size=n),
-                phi=parents["phi"] + kick * rng.normal(size=n),
-                mass=np.where(converted, 0.000511, 0.1396),
-                charge=charge,
-                pdgId=np.where(converted, -11, 211) * charge,
-            )
-        )
+    n_more = flaws.poisson(~converted * tracker.shower_tracks * np.log1p(parents["pt"]))
+    parents = parents.with_columns(pt=parents["pt"] * 4 / (4 + n_more))
+    products = [
+        _products(parents, share, charge, rng)
+        for share, charge in zip(shares.T, (np.ones(n, int), -np.ones(n, int), parents["charge"]), strict=False)
+    ]
+    for already in range(n_more.max(initial=0)):
+        showering = parents.where(n_more > already)
+        share, charge = flaws.beta(1, 3, showering.n_rows), flaws.choice([-1, 1], showering.n_rows)
+        products.append(_products(showering, share, charge, flaws))
     return Table.joined([particles.where(~is_photon & ~struck.any(axis=1)), *products])
+
+
+def _products(parents: Table, share: Array, charge: Array, rng: np.random.Generator) -> Table:
+    """One electron of each photon, and one pion of each hadron, with that `share` of its pT."""
+    pt, converted = parents["pt"] * share, parents["pdgId"] == 22
+    kick = np.where(converted, 0.001, 0.3) / np.maximum(pt, MIN_PT)
+    return parents.with_columns(
+        pt=pt,
+        eta=parents["eta"] + kick * rng.normal(size=len(pt)),
+        phi=parents["phi"] + kick * rng.normal(size=len(pt)),
+        mass=np.where(converted, 0.000511, 0.1396),
+        charge=charge,
+        pdgId=np.where(converted, -11, 211) * charge,
+    )
 
 
 def _soft_particles(jets: Table, mean: Array, origin: int, rng: np.random.Generator) -> Table:
@@ -128,10 +127,24 @@ def _soft_particles(jets: Table, mean: Array, origin: int, rng: np.random.Genera
     return Table(offsets_of(np.bincount(jets.event[jet], minlength=jets.n_events)), columns)
 
 
-def _perigee(particles: Table) -> Table:
+def _nearby_collisions(jets: Table, chance: Array, rng: np.random.Generator) -> Table:
+    """Sprays of pile-up tracks that share a point on the beam, and so look like a displaced vertex."""
+    sprayed = jets.where(rng.random(jets.n_rows) < chance)
+    tracks = _soft_particles(sprayed, np.full(sprayed.n_rows, 4), PILE_UP, rng)
+    jet = nearest(tracks, sprayed)[0]
+    narrowing = rng.random(tracks.n_rows)
+    return tracks.with_columns(
+        pt=MIN_PT + rng.exponential(2, tracks.n_rows),
+        eta=sprayed["eta"][jet] + narrowing * (tracks["eta"] - sprayed["eta"][jet]),
+        phi=sprayed["phi"][jet] + narrowing * wrap(tracks["phi"] - sprayed["phi"][jet]),
+        z=rng.laplace(0, 1, sprayed.n_rows)[jet],
+    )
+
+
+def _perigee(particles: Table, field: float) -> Table:
     """Each helix at its closest approach to the beam, where `d0` = y cos(phi) - x sin(phi), as in CMS."""
     x, y, phi = particles["x"], particles["y"], particles["phi"]
-    bend = -particles["charge"] * particles["pt"] / (0.3e-3 * FIELD)  # the radius, positive when turning left
+    bend = -particles["charge"] * particles["pt"] / (0.3e-3 * field)  # the radius, positive when turning left
     centre = (x - bend * np.sin(phi)) + 1j * (y + bend * np.cos(phi))
     phi0 = np.angle(centre * np.sign(bend) / 1j)
     arc = bend * wrap(phi - phi0)
@@ -146,11 +159,11 @@ def _perigee(particles: Table) -> Table:
 
 def _with_hits(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Table:
     """The tracks that are found, with their hit counts."""
-    n = tracks.n_rows
-    crossed = tracks["radius"][:, None] < PIXEL_LAYERS
+    n, layers = tracks.n_rows, tracker.radius_scale * PIXEL_LAYERS
+    crossed = tracks["radius"][:, None] < layers
     hit = crossed & (rng.random(crossed.shape) < tracker.hit_efficiency)
     neighbour = nearest(tracks, tracks)[1][:, None]
-    merged = hit & (neighbour * PIXEL_LAYERS < _MERGING_DISTANCE)
+    merged = hit & (neighbour * layers < _MERGING_DISTANCE)
     split = merged & (rng.random(merged.shape) < 0.7)  # recognised as two particles' cluster
     shared = merged & ~split
     # A track that starts late can pick up a neighbour's hit in the innermost layer.
@@ -162,7 +175,9 @@ def _with_hits(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Tab
     forward, soft = np.abs(tracks["eta"]) > 1.5, tracks["pt"] < 1
     efficiency = np.where(soft, np.where(forward, 0.6, 0.7), np.where(forward, 0.85, 0.95))
     efficiency = efficiency * 0.8 ** (~crossed).sum(axis=1) * 0.9 ** shared.sum(axis=1)
+    efficiency = efficiency * _along_pt(tracks["pt"], tracker.efficiency)
     return tracks.with_columns(
+        neighbour=neighbour[:, 0],
         nPixelHits=hit.sum(axis=1),
         nStripHits=strips,
         nInnermostHits=hit[:, 0],
@@ -175,6 +190,19 @@ def _with_hits(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Tab
         nPixelHoles=(~hit & (np.cumsum(hit, axis=1) > 0)).sum(axis=1),
         nStripHoles=N_STRIP_HITS - strips,
     ).where(hit.any(axis=1) & (rng.random(n) < efficiency))
+
+
+def _along_pt(pt: Array, factors: tuple[float, float]) -> Array:
+    return np.interp(np.log(pt), _PT_POINTS[[0, -1]], factors)
+
+
+def _with_wrong_hits(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Table:
+    """A neighbour's hit, or a merged cluster, moves the impact parameters, and the fit's uncertainties do not know."""
+    gap = tracks["neighbour"] * tracker.radius_scale * PIXEL_LAYERS[0]
+    confused = rng.random(tracks.n_rows) < tracker.wrong_hit_rate * np.exp(-gap / _CONFUSION_DISTANCE)
+    # Half a cluster's size, or the gap; drawn out by the extrapolation to the beam.
+    shift = np.where(confused, np.hypot(_MERGING_DISTANCE / 2, gap), 0) * rng.laplace(0, 0.7, (2, tracks.n_rows))
+    return tracks.with_columns(d0=tracks["d0"] + shift[0], dz=tracks["dz"] + shift[1] * np.cosh(tracks["eta"]))
 
 
 def _with_fakes(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Table:
@@ -197,7 +225,7 @@ def _with_fakes(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Ta
     return Table.joined([tracks, fakes])
 
 
-def _measured(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Table:
+def _measured(tracks: Table, tracker: Tracker, rng: np.random.Generator, flaws: np.random.Generator) -> Table:
     n, pt, eta = tracks.n_rows, tracks["pt"], tracks["eta"]
     # More material lies in a forward track's way, which matters until the sensors' own resolution takes over.
     forward = 1 + (np.interp(np.abs(eta), [0.5, 1.5, 2.25, 4], [1, 1.3, 1.7, 4]) - 1) * (
@@ -205,7 +233,12 @@ def _measured(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Tabl
     )
     lever = np.select([tracks["nInnermostHits"] > 0, tracks["nNextToInnermostHits"] > 0], [1, 1.7], 3)
     d0_error, dz_error = (
-        forward * lever * np.interp(np.log(pt), _PT_POINTS, table) for table in (_D0_RESOLUTION, _Z0_RESOLUTION)
+        forward
+        * lever
+        * np.interp(np.log(pt), _PT_POINTS, table)
+        * _along_pt(pt, factors)
+        * flaws.lognormal(0, tracker.resolution_spread, n)
+        for table, factors in ((_D0_RESOLUTION, tracker.d0_resolution), (_Z0_RESOLUTION, tracker.z0_resolution))
     )
     phi_error, theta_error = forward * np.hypot(1.7e-3 / pt, 1e-4), forward * np.hypot(1.7e-3 / pt, 4e-4) / np.cosh(eta)
     relative_error = np.minimum(forward * np.hypot(0.013, 4e-4 * pt), 0.5)
@@ -213,7 +246,11 @@ def _measured(tracks: Table, tracker: Tracker, rng: np.random.Generator) -> Tabl
     wide, very_wide = tracker.tail_fractions
     draw = rng.random(n)
     tail = np.select([draw < very_wide, draw < very_wide + wide], [8, 2.5], 1) * (1 + tracks["nInnermostSharedHits"])
-    vertex_shift = rng.normal(0, [0.007, 0.007, 0.02], (tracks.n_events, 3))[tracks.event].T
+    tail = tail * tracker.pull_width
+    vertex_shift = tracker.vertex_resolution * rng.normal(0, [0.007, 0.007, 0.02], (tracks.n_events, 3))
+    merged = flaws.random(tracks.n_events) < tracker.wrong_vertex_rate
+    vertex_shift[:, 2] += merged * flaws.laplace(0, 0.2, tracks.n_events)
+    vertex_shift = vertex_shift[tracks.event].T
     measured_pt = pt * np.exp(relative_error * rng.normal(size=n))
     # Leptons are recognised only if they reach the outer detectors; all else is taken for a pion, as in PFNano.
     code = np.abs(tracks["pdgId"])
