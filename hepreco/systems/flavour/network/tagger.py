@@ -9,7 +9,12 @@ from torch import Tensor, nn
 
 from hepreco.physics.arrays import Array
 from hepreco.systems.flavour.card import FLAVOURS, JET_FEATURES
-from hepreco.systems.flavour.network.track_pairs import N_TRACK_PAIR_FEATURES, PAIR_VARIABLES, track_pair_features
+from hepreco.systems.flavour.network.track_pairs import (
+    N_TRACK_PAIR_FEATURES,
+    PAIR_VARIABLES,
+    SIGNIFICANCES,
+    track_pair_features,
+)
 from hepreco.systems.flavour.tracks import ORIGINS
 from hepreco.training.attention import AttentionSize, DenseUpdate, GraphAttention, PairAttention, PairEmbedding, mlp
 from hepreco.training.normalisation import Normalisation
@@ -41,7 +46,8 @@ class Tagger(nn.Module):
         self.embed = mlp(2 * sample.shape[1], size.head_width, size.width)
         self.pair_columns, self.pairs = [], None
         if size.body == "pair-transformer":
-            self.pair_columns = [(*JET_FEATURES, *variables).index(name) for name in PAIR_VARIABLES]
+            used = (*PAIR_VARIABLES, *(SIGNIFICANCES if set(SIGNIFICANCES) <= set(variables) else ()))
+            self.pair_columns = [(*JET_FEATURES, *variables).index(name) for name in used]
             self.pairs = PairEmbedding(N_TRACK_PAIR_FEATURES, size)
         self.layers = nn.ModuleList(_layers(size))
         self.norm = nn.LayerNorm(size.width)
@@ -104,7 +110,7 @@ class _TrackHeads(nn.Module):
         hidden = self.first(tokens).unsqueeze(2) + self.second(tokens).unsqueeze(1)
         if self.pair is not None:
             hidden = hidden + self.pair(pairs)
-        one_way = self.vertex(hidden.relu()).squeeze(-1)
+        one_way = self.vertex(hidden.relu_()).squeeze(-1)
         return self.origin(tokens), one_way + one_way.transpose(1, 2)
 
 
