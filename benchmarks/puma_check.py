@@ -1,8 +1,9 @@
-"""Compares the rejections of a results folder with those that ATLAS's puma computes from the same scores.
+"""Compares a run's rejections with those that ATLAS's puma computes from the same scores.
 
-usage: python benchmarks/puma_check.py TRACKS.root PUMA_PYTHON
+usage: python benchmarks/puma_check.py PUMA_PYTHON [TRACKS.root]
 
-puma-hep pins older releases of NumPy and matplotlib, so it lives in an environment of its own.
+Without a file, atlas-ftag-tools writes its mock HDF5 file, and a tagger is trained on that. puma-hep pins older
+releases of NumPy and matplotlib, so it lives in an environment of its own.
 """
 
 import json
@@ -16,38 +17,64 @@ import numpy as np
 
 import hepreco
 
+MOCK = """
+import sys
+from ftag import get_mock_file
+from ftag.hdf5 import H5Writer
+plain, mock = get_mock_file(60_000, sys.argv[1] + ".plain", num_tracks=10)
+writer = H5Writer.from_file(plain, dst=sys.argv[1], variables={"jets": None, "tracks": None}, shuffle=False)
+writer.write({name: mock[name][:] for name in ("jets", "tracks")})
+writer.close()
+"""
 PUMA = """
 import json, sys, numpy as np
-from ftag.utils import calculate_rejection
+from ftag import Cuts, Flavours
+from ftag.utils import calculate_rejection, get_discriminant
 jets = np.load(sys.argv[1])
-b = jets["flavour"] == 5
+jets = Cuts.from_list(["pt >= 25e3", "pt < 250e3", "eta >= -2.5", "eta <= 2.5"])(jets).values
+points = np.array([0.6, 0.7, 0.77, 0.85])
+classes = [Flavours.bjets, Flavours.cjets, Flavours.ujets]
+def db(tagger, flavour):
+    return get_discriminant(flavour.cuts(jets).values, tagger, Flavours.bjets, classes, {"fc": 0.2, "fu": 0.8})
 print(json.dumps({
-    name: calculate_rejection(
-        jets["db"][b], jets["db"][jets["flavour"] == code], np.array([0.6, 0.7, 0.77, 0.85]),
-        sig_weights=jets["weight"][b], bkg_weights=jets["weight"][jets["flavour"] == code],
-    ).tolist()
-    for name, code in (("c", 4), ("light", 0))
+    tagger: {
+        name: calculate_rejection(db(tagger, classes[0]), db(tagger, flavour), points).tolist()
+        for name, flavour in zip(("c", "light"), classes[1:])
+    }
+    for tagger in sys.argv[2:]
 }))
 """
 
 
-def main(path, puma_python, folder):
-    analysis = hepreco.Analysis(datasets={"tt": {"files": path}}, models="gn2", friend_trees=True)
-    results = hepreco.run(analysis, folder, plots=False)
-    (friend,) = results.provenance["friends"]
-    db = hepreco.read(folder / friend, hepreco.Layout(tree="Friends")).gn2.db
-    events = hepreco.read(path)
-    kept = np.isfinite(db) & (events.Jet.pt < 250)
-    columns = {"db": db, "flavour": events.Jet.hadronFlavour, "weight": ak.ones_like(db) * events.genWeight}
-    np.savez(folder / "jets.npz", **{name: np.asarray(ak.flatten(column[kept])) for name, column in columns.items()})
-    theirs = json.loads(subprocess.check_output([puma_python, "-c", PUMA, folder / "jets.npz"]))
-    ours = json.loads((folder / "summary.json").read_text())["tagging"]["tt"]["gn2"]["rejection"]["pT < 250 GeV"]
-    for flavour, rejections in theirs.items():
-        for (percent, row), rejection in zip(ours.items(), rejections, strict=True):
-            value, error = row[flavour].values()
-            print(f"{flavour} at {percent}%: {value:.2f} +- {error:.2f}; puma {rejection:.2f}")
+def main(folder, puma_python, path=None):
+    model, stored = "gn2", ()
+    if path is None:
+        path, model, stored = folder / "mock.h5", folder / "trained.onnx", ("MockTagger",)
+        subprocess.run([puma_python, "-c", MOCK, path], check=True)
+        hepreco.train(path, model, task="flavour", track_outputs=False, track_variables="atlas", epochs=1)
+    analysis = hepreco.Analysis(datasets={"x": {"files": path}}, models=model, stored_taggers=stored)
+    hepreco.run(analysis, folder / "out", workers=1, plots=False)
+
+    events, name = hepreco.read(path), Path(model).stem
+    scores = hepreco.Model.load(model)(events)
+    tagged = ~ak.is_none(scores, axis=1)
+    jets, scores = ak.flatten(events.Jet[tagged]), ak.flatten(scores[tagged])
+    columns = {"pt": 1000 * jets.pt, "eta": jets.eta, "HadronConeExclTruthLabelID": jets.hadronFlavour}
+    for p in ("pb", "pc", "pu"):
+        columns |= {f"{name}_{p}": scores[p]} | {f"{tagger}_{p}": jets[f"{tagger}_{p}"] for tagger in stored}
+    np.save(folder / "jets.npy", np.rec.fromarrays(list(map(np.asarray, columns.values())), names=list(columns)))
+    theirs = json.loads(subprocess.check_output([puma_python, "-c", PUMA, folder / "jets.npy", name, *stored]))
+    ours = json.loads((folder / "out/summary.json").read_text())["tagging"]["x"]
+    for tagger, by_flavour in theirs.items():
+        for flavour, rejections in by_flavour.items():
+            for (percent, row), rejection in zip(
+                ours[tagger]["rejection"]["pT < 250 GeV"].items(), rejections, strict=True
+            ):
+                value, error = row[flavour].values()
+                puma = f"puma {rejection:.4g}, {value / rejection - 1:+.2%}"
+                print(f"{tagger}, {flavour} at {percent}%: {value:.4g} +- {error:.2g}; {puma}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], sys.argv[2], Path(scratch))
+        main(Path(scratch), *sys.argv[1:])

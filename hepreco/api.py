@@ -12,6 +12,7 @@ from hepreco.report.stored import Results
 from hepreco.running.analysis import Analysis
 from hepreco.running.executors import executor_for
 from hepreco.running.loading import analysis_of
+from hepreco.running.models import source_of
 from hepreco.running.runner import Run
 from hepreco.systems import SYSTEMS
 
@@ -78,7 +79,9 @@ def run_with_report(
         checked = Run(analysis, executor, variations, branches)
         for line in (*(f"applied: {s}" for s in checked.applied), *(f"note: {note}" for note in checked.plan.notes)):
             log(line)
-        with staged(output, remove_stale=True, inputs=[*checked.inputs, *analysis.files, *analysis.models]) as staging:
+        with staged(
+            output, remove_stale=True, inputs=[*checked.inputs, *analysis.files, *map(source_of, analysis.models)]
+        ) as staging:
             results, checkpoint = checked.process(output, staging, chunk_size)
             results.save(staging)
             report = _write_reports(results, staging, plots=plots, mapper=executor.map)

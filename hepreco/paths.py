@@ -10,7 +10,7 @@ from pathlib import Path
 from hepreco.errors import HeprecoError
 
 Files = str | Path | Iterable[str | Path]
-_EVENT_FILE = re.compile(r"[^.].*\.(root(\.\d+)?|parquet|parq|pq)", re.IGNORECASE | re.DOTALL)
+_EVENT_FILE = re.compile(r"[^.].*\.(root(\.\d+)?|parquet|parq|pq|h5|hdf5)", re.IGNORECASE | re.DOTALL)
 _WRITTEN_BY_A_RUN = ("templates.root", "datacard.root", "friends", "skim", "eras")
 
 
@@ -46,7 +46,7 @@ def _files_in(folder: Path) -> list[str]:
         folders[:] = [f for f in folders if f[0] != "." and f not in written and Path(parent, f).resolve() not in seen]
         files += [Path(parent, name) for name in names if _EVENT_FILE.fullmatch(name) and name not in written]
     if not files:
-        raise HeprecoError(f"{folder}: the folder has no .root or .parquet file")
+        raise HeprecoError(f"{folder}: the folder has no .root, .parquet or .h5 file")
     return list(map(str, sorted(files)))
 
 

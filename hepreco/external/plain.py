@@ -43,12 +43,12 @@ class External:
     @property
     def variables(self) -> list[str]:
         """The names that the user must give arrays for."""
-        return list(self._depths({}))
+        return list(self.depths({}))
 
     def apply(self, network: Network, columns: Mapping[str, Any]) -> ak.Array:
         """The outputs for each example. The result keeps the lists around the examples, such as events of jets."""
         examples, lists = {}, {}
-        for variable, depth in self._depths(columns).items():
+        for variable, depth in self.depths(columns).items():
             if variable not in columns:
                 raise HeprecoError(f"{self.name}: needs the variable '{variable}'{did_you_mean(variable, columns)}")
             examples[variable], lists[variable] = self._unnested(variable, ak.Array(columns[variable]), depth)
@@ -61,7 +61,7 @@ class External:
             result = ak.unflatten(result, lengths)
         return result
 
-    def _depths(self, given: Mapping[str, Any]) -> dict[str, int]:
+    def depths(self, given: Mapping[str, Any]) -> dict[str, int]:
         """The variables to read, and how many levels of lists each has within one example."""
         return {entry.name: len(entry.shape) - 1 for entry in self.inputs}
 
@@ -126,7 +126,7 @@ class External:
 class Graph(External):
     """A graph network, whose inputs list nodes and edges and have no axis of examples. Each graph is one call."""
 
-    def _depths(self, given: Mapping[str, Any]) -> dict[str, int]:
+    def depths(self, given: Mapping[str, Any]) -> dict[str, int]:
         return {entry.name: len(entry.shape) for entry in self.inputs}
 
     def _evaluate(self, network: Network, examples: Examples, n: int) -> dict[str, ak.Array]:

@@ -53,7 +53,7 @@ class Salt(External):
             taken |= {variable.key for variable in variables}
         return cls(name, inputs, outputs, groups)
 
-    def _depths(self, given: Mapping[str, Any]) -> dict[str, int]:
+    def depths(self, given: Mapping[str, Any]) -> dict[str, int]:
         return {variable.key: int(group.is_sequence) for group in self.groups for variable in group.variables}
 
     def _evaluate(self, network: Network, examples: Examples, n: int) -> dict[str, ak.Array]:

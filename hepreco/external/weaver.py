@@ -69,7 +69,7 @@ class Weaver(External):
             groups.append(Group(entry, scalings, own.get("min_length", longest), longest))
         return cls(name, inputs, outputs, groups, list(config["output_names"]))
 
-    def _depths(self, given: Mapping[str, Any]) -> dict[str, int]:
+    def depths(self, given: Mapping[str, Any]) -> dict[str, int]:
         return {
             variable: 1
             for group in self.groups

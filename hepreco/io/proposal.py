@@ -72,7 +72,7 @@ def proposal(path: str) -> str | None:
 
 
 def _largest_tree(path: str, resources: ExitStack) -> tuple[str | None, Store]:
-    if formats.is_parquet(path):
+    if formats.container_of(path) != "root":
         return None, formats.open_store(path, None, resources)[0]
     file = RootFile(path, resources)
     usual = [name for name in formats.usual_trees() if name in file.trees]

@@ -1,6 +1,5 @@
 """What an analysis can say, in YAML or in Python."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -19,8 +18,9 @@ from hepreco.physics.variations import JetVariation
 from hepreco.report.stored import Style
 from hepreco.running import filesets
 from hepreco.running.datasets import Dataset, EraName
+from hepreco.running.models import ModelEntry, alias
 from hepreco.running.weighting import Weight
-from hepreco.settings import Identifier, Location, ModelName, OneOrMore, Settings
+from hepreco.settings import Identifier, Location, OneOrMore, Settings
 
 MAX_SCAN_POINTS = 100
 SCANNED = {"jet_scale": "scale", "jet_resolution": "resolution"}  # to the fields of a JetVariation
@@ -100,7 +100,7 @@ class Analysis(Era):
         selection: The cuts on objects and events.
         regions: Names to further cuts.
         observables: Names to what is histogrammed in each region, beside the standard ones.
-        models: Shipped names or ONNX files, or "none".
+        models: Shipped names or ONNX files, or "none". Another's tagger is a dict that maps its variables.
 
     Examples:
         >>> analysis = hepreco.Analysis(
@@ -119,7 +119,7 @@ class Analysis(Era):
     eras: dict[EraName, Era] = Field({})
     uncorrelated: OneOrMore[Identifier] = ()
     """The systematics that each era has on its own, as NAME_ERA."""
-    models: OneOrMore[ModelName] = ("cpt",)
+    models: OneOrMore[ModelEntry] = ("cpt",)
     stored_taggers: OneOrMore[Annotated[Identifier, AfterValidator(lambda name: name.removeprefix("Jet_"))]] = ()
     """Discriminants in the files, such as btagDeepFlavB, to draw beside the taggers among the models."""
     regions: dict[str, Region] = Field({"selected": Region()}, min_length=1)
@@ -153,7 +153,7 @@ class Analysis(Era):
 
     @field_validator("models")
     @classmethod
-    def _models_differ(cls, models: tuple[str, ...]) -> tuple[str, ...]:
+    def _models_differ(cls, models: tuple[ModelEntry, ...]) -> tuple[ModelEntry, ...]:
         named = [model for model in models if model != "none"]
         if len({free_name(alias(model)) for model in named}) < len(named):
             raise ValueError("two models have the same name")
@@ -310,9 +310,3 @@ class Analysis(Era):
     def has_functions(self) -> bool:
         given = [*self.formulas(), *self.definitions.values(), *self.selection.object_cuts]
         return any(isinstance(each, Function) for each in given)
-
-
-def alias(model: str) -> str:
-    """What formulas, histograms and friend trees call a model."""
-    name = re.sub(r"\W", "_", Path(model).name.removesuffix(".onnx"), flags=re.ASCII)
-    return name if name[:1].isalpha() else f"model_{name}"

@@ -17,7 +17,6 @@ from coffea.processor import accumulate
 
 from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.io.event_file import Layout
-from hepreco.model import Model
 from hepreco.parallel import Processes
 from hepreco.physics.collections import without_collections
 from hepreco.physics.variations import BRANCHES as JET_VARIATION_BRANCHES
@@ -25,10 +24,11 @@ from hepreco.physics.variations import Variation
 from hepreco.progress import progress_bar
 from hepreco.report.stored import Results
 from hepreco.running import remarks, skim
-from hepreco.running.analysis import Analysis, alias
+from hepreco.running.analysis import Analysis
 from hepreco.running.checkpoint import Checkpoint, fingerprint
 from hepreco.running.checks import check
 from hepreco.running.executors import Executor
+from hepreco.running.models import alias, load_model
 from hepreco.running.normalisation import blinded_regions, for_a_skim, normalised
 from hepreco.running.open_files import Opener
 from hepreco.running.parts import Parts
@@ -109,7 +109,7 @@ class Run:
         branches: Iterable[str] = (),
     ) -> None:
         self._executor, self._variations = executor, dict(variations or {})
-        self.models = {alias(name): Model.load(name, device=analysis.device) for name in analysis.models}
+        self.models = {alias(name): load_model(name, analysis.device) for name in analysis.models}
         models = {name: BY_TASK[m.card.task].evaluation(name, m.card, m.network) for name, m in self.models.items()}
         opener, further = Opener(), {*branches, *(JET_VARIATION_BRANCHES if variations else ())}
 

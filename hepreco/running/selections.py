@@ -1,13 +1,15 @@
 """Settling each file's selection: its year, b-tag and MET, so that files which are compared get the same choices."""
 
 from hepreco.errors import HeprecoError, naming
+from hepreco.io.atlas_hdf5 import AtlasHdf5
 from hepreco.physics import choices, cms
 from hepreco.physics.choices import NONE
 from hepreco.physics.cms import Year
 from hepreco.physics.collections import missing_branch
 from hepreco.physics.formulas import Function, reads
 from hepreco.physics.selection import Selection
-from hepreco.running.analysis import Analysis, alias
+from hepreco.running.analysis import Analysis
+from hepreco.running.models import alias
 from hepreco.running.plan import Plan
 from hepreco.running.survey import Survey
 from hepreco.running.view import Models
@@ -57,6 +59,12 @@ def _base_selection(analysis: Analysis, plan: Plan, models: Models) -> Selection
     has_jets = any("Jet_pt" in file.branches for _, file in plan.each_file())
     if needs_no_objects and not has_jets and not selection.model_fields_set:
         return Selection(btag=NONE, met=NONE, min_jets=0)  # B physics: every event passes
+    if single := [file.path for _, file in plan.each_file() if file.format == AtlasHdf5.name]:
+        for name in (name for name, model in models.items() if not model.before_selection):
+            raise HeprecoError(
+                f"{single[0]}: holds single jets, and {name} needs whole events; name a tagger, as in --model gn2"
+            )
+        return Selection(btag=NONE, met=NONE, min_jets=1).changed_by(selection)
     if analysis.has_regions and not selection.has_event_cuts:
         return selection.model_copy(update={"min_jets": 0})
     return selection

@@ -9,3 +9,5 @@ SYSTEMS = (
     System("filter", folder="mc_filter"),
 )
 BY_TASK = {system.task: system for system in SYSTEMS}
+FOREIGN = BY_TASK["flavour"]
+"""The system that takes other people's networks among an analysis's models."""

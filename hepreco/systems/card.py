@@ -1,5 +1,6 @@
 """What every hepreco model file says about itself."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import awkward as ak
@@ -9,7 +10,7 @@ from hepreco.batching import Network
 from hepreco.errors import HeprecoError
 from hepreco.physics.objects import Objects
 from hepreco.physics.selection import Selection
-from hepreco.settings import Settings
+from hepreco.settings import Identifier, Location, Settings
 
 FORMAT_VERSION = 2
 METADATA_KEY = "hepreco"
@@ -59,3 +60,15 @@ class Card(Settings):
         raise HeprecoError(
             f"a model for the task '{self.task}' reads more than selected objects; call it on the events"
         )
+
+
+class Foreign(Settings):
+    """What an analysis says about a network whose file has no card. A system adds the keys that make up for it."""
+
+    file: Location
+    name: Identifier | None = None
+    """By default the file's."""
+
+    def card(self, depths: Callable[[Mapping[str, Any]], dict[str, int]]) -> Card:
+        """From the variables that are given, `depths` tells all that the network takes, and their levels of lists."""
+        raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from hepreco.report.summary import Summary
-    from hepreco.systems.card import Card
+    from hepreco.systems.card import Card, Foreign
     from hepreco.systems.evaluation import Evaluation
     from hepreco.training.recipe import Recipe
 
@@ -38,6 +38,11 @@ class System:
     def summary(self) -> "type[Summary]":
         """The numbers, tables and figures that are made from those histograms."""
         return cast("type[Summary]", self._part("summary"))
+
+    @property
+    def foreign(self) -> "type[Foreign]":
+        """How an analysis describes another's network for this task. Only `systems.FOREIGN` needs one."""
+        return cast("type[Foreign]", self._part("foreign"))
 
     def _part(self, name: str) -> Any:
         """The module `card.py` names its class `CARD`, and so on."""

@@ -37,6 +37,7 @@ _COMPARISONS: dict[type, np.ufunc] = {
     ast.GtE: np.greater_equal,
 }
 MATHS = {"abs": np.abs, "sqrt": np.sqrt, "exp": np.exp, "log": np.log, "cos": np.cos, "sin": np.sin}
+MATHS |= {"cosh": np.cosh, "sinh": np.sinh}
 _REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 _ANGLES = {"delta_phi": delta_phi, "delta_r": delta_r}
 # NanoAOD's vectors of these lengths do not mean what the usual ones do, from some position on.

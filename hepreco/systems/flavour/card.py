@@ -19,7 +19,8 @@ from hepreco.systems.flavour.vertices import connected_components
 FLAVOURS = ("b", "c", "light")
 JET_FEATURES = ("is_track", "jet_pt", "jet_eta")
 WORKING_POINTS = (60, 70, 77, 85)
-_FLAVOUR_CODES = (0, 1, 2, 3, 4, 5, 15, 21)
+TAU = 15  # ATLAS's label for a tau jet, which is none of the flavours
+_FLAVOUR_CODES = (0, 1, 2, 3, 4, 5, TAU, 21)
 
 
 def _known(variable: str) -> str:
@@ -70,11 +71,11 @@ class Jets:
 
 
 def flavour_index(hadron_flavour: Array) -> Array:
-    """Each jet's place in `FLAVOURS`, from its PDG code. Tau jets count as light."""
+    """Each jet's place in `FLAVOURS`, from its PDG code. The caller leaves out those labelled `TAU`."""
     if len(unknown := hadron_flavour[~np.isin(np.abs(hadron_flavour), _FLAVOUR_CODES)]):
         raise HeprecoError(
-            f"Jet_hadronFlavour holds {unknown[0]:g}, which would count as light; it must be 5 for b, 4 for c, and 0, "
-            "1, 2, 3, 15 or 21 for the rest (the layout's branches can name another branch)"
+            f"Jet_hadronFlavour holds {unknown[0]:g}, which would count as light; it must be 5 for b, 4 for c, 15 for "
+            "tau, and 0, 1, 2, 3 or 21 for the rest (the layout's branches can name another branch)"
         )
     return np.select([np.abs(hadron_flavour) == 5, np.abs(hadron_flavour) == 4], [0, 1], 2)
 
@@ -85,18 +86,41 @@ def discriminant(signal: Array, other: Array, light: Array, other_fraction: floa
     return ratio
 
 
-class FlavourCard(Card):
-    """What a tagger's file stores beside its network."""
+@dataclass(frozen=True)
+class Tagged:
+    jets: Jets
+    scores: dict[str, Array]
+    tracks: Table | None
+    """Their predicted origins and vertices, if there is truth to compare those with."""
+
+
+class TaggerCard(Card):
+    """What a run needs of any tagger, whoever trained it."""
 
     task: Literal["flavour"] = "flavour"
     feature_version: int = 1
-    outputs: tuple[str, ...] = ("flavour", "origin", "pairs")
-    track_cuts: TrackCuts
-    track_variables: TrackVariables
     fc: Fraction
     fb: Fraction
     working_points: dict[int, float]
-    """The cut on D_b for each b efficiency, in percent, on the validation jets below 250 GeV."""
+    """The cut on D_b for each b efficiency, in percent. A training finds them on its validation jets below 250 GeV."""
+
+    def tagged(self, network: Network, events: ak.Array, selection: Selection, *, truth: bool) -> Tagged:
+        """The selected jets and their scores. With `truth`, also all else that can be compared with it."""
+        raise NotImplementedError
+
+    def scores(self, probabilities: Array) -> dict[str, Array]:
+        """From jets x `FLAVOURS`."""
+        pb, pc, pu = probabilities.T.astype(float)
+        db, dc = discriminant(pb, pc, pu, self.fc), discriminant(pc, pb, pu, self.fb)
+        return {"pb": pb, "pc": pc, "pu": pu, "db": db, "dc": dc}
+
+
+class FlavourCard(TaggerCard):
+    """What a tagger's file stores beside its network."""
+
+    outputs: tuple[str, ...] = ("flavour", "origin", "pairs")
+    track_cuts: TrackCuts
+    track_variables: TrackVariables
     track_outputs: bool
     track_labels: tuple[TrackLabel, ...] = TRUTH
     """Those of the track outputs that the training had labels for."""
@@ -115,6 +139,11 @@ class FlavourCard(Card):
         """
         jets = Jets.of(events, selection, self.track_cuts, self.track_variables)
         return self.aligned(jets, *self.tag(network, jets, tracks=tracks))
+
+    def tagged(self, network: Network, events: ak.Array, selection: Selection, *, truth: bool) -> Tagged:
+        jets = Jets.of(events, selection, self.track_cuts, self.track_variables, truth=truth)
+        has_truth = set(TRUTH) <= jets.tracks.columns.keys() & set(self.track_labels)
+        return Tagged(jets, *self.tag(network, jets, tracks=has_truth and self.track_outputs))
 
     def tag(self, network: Network, jets: Jets, *, tracks: bool) -> tuple[dict[str, Array], Table | None]:
         """The scores of the chosen jets and, if asked, what is predicted for their tracks."""
@@ -135,14 +164,7 @@ class FlavourCard(Card):
                 rows = rows_of(inputs, batch)[:, 1:]
                 origin[rows] = outputs["origin"][:, 1:].argmax(axis=-1)
                 vertex[rows] = connected_components(outputs["pairs"][:, 1:, 1:] >= 0.5)
-        pb, pc, pu = probabilities.T.astype(float)
-        scores = {
-            "pb": pb,
-            "pc": pc,
-            "pu": pu,
-            "db": discriminant(pb, pc, pu, self.fc),
-            "dc": discriminant(pc, pb, pu, self.fb),
-        }
+        scores = self.scores(probabilities)
         if not tracks:
             return scores, None
         predicted = {"origin": origin, "vertex": vertex}

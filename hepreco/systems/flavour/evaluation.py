@@ -1,22 +1,23 @@
 """A flavour tagger in a run: its scores for each jet, and histograms of those against the truth."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import awkward as ak
 import hist
 import numpy as np
 
+from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array
 from hepreco.physics.collections import has_branch, require
 from hepreco.physics.observable import Observable
+from hepreco.physics.selection import Selection
 from hepreco.physics.table import Table
 from hepreco.report.weighted import codes, histogram
 from hepreco.systems.evaluation import Chunk, Comparison, Evaluation, Histograms
-from hepreco.systems.flavour.card import FLAVOURS, FlavourCard, Jets, discriminant, flavour_index
+from hepreco.systems.flavour.card import FLAVOURS, TAU, FlavourCard, Tagged, TaggerCard, discriminant, flavour_index
 from hepreco.systems.flavour.rejection import FC_SCAN, VERTEXING
-from hepreco.systems.flavour.tracks import HEAVY_FLAVOUR, ORIGINS, TRUTH
+from hepreco.systems.flavour.tracks import HEAVY_FLAVOUR, ORIGINS
 from hepreco.systems.flavour.vertices import TALLIES, tally_vertices
 
 UNTAGGED = -99.0  # the D_b of a jet outside the tagger's selection
@@ -25,20 +26,20 @@ _PT = hist.axis.Variable([20, 40, 60, 85, 120, 175, 250, 500, 1000, 1500, 3000],
 _ETA = hist.axis.Regular(8, 0, 4, name="abs_eta")
 _DISCRIMINANT = hist.axis.Regular(600, -14, 16, name="discriminant")
 _JET_FIELDS = ("pt", "eta", "hadronFlavour")
+_STORED_FC = 0.2  # for a tagger whose three probabilities the file stores
 
 
-@dataclass(frozen=True)
-class Tagged:
-    jets: Jets
-    scores: dict[str, Array]
-    tracks: Table | None
-    """Their predicted origins and vertices, if there is truth to compare those with."""
-
-
-class FlavourEvaluation(Evaluation[FlavourCard, Tagged]):
+class FlavourEvaluation(Evaluation[TaggerCard, Tagged]):
     """Taggers are evaluated on all events, as the selection's own b-tags would bias the jets."""
 
     before_selection = True
+
+    def check(self, selection: Selection) -> None:
+        needs_a_cut = selection.btag_field == self.name and selection.btag_threshold is None
+        if needs_a_cut and MEDIUM_EFFICIENCY not in self.card.working_points:
+            raise HeprecoError(
+                f"to give the b-tags it needs working_points: {{{MEDIUM_EFFICIENCY}: CUT}}, or selection.btag_threshold"
+            )
 
     def observables(self, *, alone: bool) -> dict[str, Observable]:
         return {
@@ -48,10 +49,8 @@ class FlavourEvaluation(Evaluation[FlavourCard, Tagged]):
 
     def predict(self, chunk: Chunk, wanted: Array | None) -> Tagged:
         # A jet's score does not depend on the other jets, so the analysis's pT and eta cuts can decide which get one.
-        card, selection = self.card, self.card.selection.changed_by(chunk.selection)
-        jets = Jets.of(chunk.events, selection, card.track_cuts, card.track_variables, truth=chunk.with_truth)
-        has_truth = set(TRUTH) <= jets.tracks.columns.keys() & set(card.track_labels)
-        return Tagged(jets, *card.tag(self.network, jets, tracks=has_truth and card.track_outputs))
+        selection = self.card.selection.changed_by(chunk.selection)
+        return self.card.tagged(self.network, chunk.events, selection, truth=chunk.with_truth)
 
     def as_awkward(self, prediction: Tagged) -> ak.Array:
         return FlavourCard.aligned(prediction.jets, prediction.scores, None)
@@ -62,7 +61,7 @@ class FlavourEvaluation(Evaluation[FlavourCard, Tagged]):
         return {f"{self.name}_db": db}
 
     def btag(self) -> tuple[str, float]:
-        return f"{self.name}_db", self.card.working_points[MEDIUM_EFFICIENCY]
+        return f"{self.name}_db", self.card.working_points.get(MEDIUM_EFFICIENCY, np.inf)
 
     def compare(self, prediction: Tagged, comparison: Comparison) -> Histograms:
         if (jets := _labelled(prediction, comparison)) is None:
@@ -96,18 +95,33 @@ class FlavourEvaluation(Evaluation[FlavourCard, Tagged]):
 
     @classmethod
     def baselines(cls, comparison: Comparison) -> Histograms:
-        """The discriminants that the files store. They run from 0 to 1, and are histogrammed as log odds."""
+        """The taggers that the files store: three probabilities, or one score from 0 to 1, taken as log odds."""
         histograms: Histograms = {}
         for name in comparison.options["stored_taggers"]:
-            require(comparison.chunk.events, "Jet", (*_JET_FIELDS, name))
-            jets = _with_labels(Table.from_awkward(comparison.chunk.objects.jets, (*_JET_FIELDS, name)), comparison)
-            score = np.clip(np.nan_to_num(jets[name].astype(float)), 1e-6, 1 - 1e-6)
-            histograms |= {f"{name}/{key}": h for key, h in _b_tagging(jets, np.log(score / (1 - score))).items()}
+            has_three = has_branch(comparison.chunk.events, f"Jet_{name}_pb")
+            fields = _probabilities_of(name) if has_three else (name,)
+            require(comparison.chunk.events, "Jet", (*_JET_FIELDS, *fields))
+            jets = _with_labels(Table.from_awkward(comparison.chunk.objects.jets, (*_JET_FIELDS, *fields)), comparison)
+            stored = [np.clip(np.nan_to_num(jets[field].astype(float)), 0, 1) for field in fields]
+            if has_three:
+                pb, pc, pu = stored
+                pu = np.where(pb + pc + pu > 0, pu, 1)  # a jet with only placeholders is not tagged
+                db, dc = discriminant(pb, pc, pu, _STORED_FC), discriminant(pc, pb, pu, _STORED_FC)
+                own = _b_tagging(jets, db) | _other_discriminants({"pb": pb, "pc": pc, "pu": pu, "dc": dc}, jets)
+            else:
+                score = np.clip(stored[0], 1e-6, 1 - 1e-6)
+                own = _b_tagging(jets, np.log(score / (1 - score)))
+            histograms |= {f"{name}/{key}": h for key, h in own.items()}
         return histograms
 
     @classmethod
     def baseline_branches(cls, options: Mapping[str, Any]) -> set[str]:
-        return {f"Jet_{field}" for name in options["stored_taggers"] for field in (name, *_JET_FIELDS)}
+        names = options["stored_taggers"]
+        return {f"Jet_{field}" for name in names for field in (name, *_probabilities_of(name), *_JET_FIELDS)}
+
+
+def _probabilities_of(tagger: str) -> tuple[str, ...]:
+    return tuple(f"{tagger}_{name}" for name in ("pb", "pc", "pu"))
 
 
 def _labelled(tagged: Tagged, comparison: Comparison) -> Table | None:
@@ -119,7 +133,8 @@ def _labelled(tagged: Tagged, comparison: Comparison) -> Table | None:
 
 
 def _with_labels(jets: Table, comparison: Comparison) -> Table:
-    return jets.with_columns(flavour=flavour_index(jets["hadronFlavour"]), weight=comparison.weight[jets.event])
+    weight = np.where(np.abs(jets["hadronFlavour"]) == TAU, 0, comparison.weight[jets.event])
+    return jets.with_columns(flavour=flavour_index(jets["hadronFlavour"]), weight=weight)
 
 
 def _b_tagging(jets: Table, score: Array) -> Histograms:

@@ -67,7 +67,7 @@ def _plots(subject: _Subject, examples: dict[str, Any]) -> Iterator[Plot]:
     if subject.having("db_by_fc"):
         yield Plot("fc_scan", "the trade between c and light rejection", partial(_fc_scan, subject))
     for tagger, db in by_pt.items():
-        dc = subject.histograms.get(f"{tagger}/dc")  # a tagger that the files store has none
+        dc = subject.histograms.get(f"{tagger}/dc")  # a single stored score has none
         label = "ln [score / (1 - score)]" if dc is None else "$D_b$"
         yield Plot(f"{tagger}_db", f"{tagger}: b discriminant", partial(_discriminant, subject, tagger, db, label))
         if dc is not None:

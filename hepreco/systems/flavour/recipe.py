@@ -15,6 +15,7 @@ from hepreco.physics.collections import require
 from hepreco.systems.flavour.card import (
     FLAVOURS,
     JET_FEATURES,
+    TAU,
     WORKING_POINTS,
     FlavourCard,
     Fraction,
@@ -25,19 +26,19 @@ from hepreco.systems.flavour.card import (
 )
 from hepreco.systems.flavour.network.likelihood import Likelihood
 from hepreco.systems.flavour.network.tagger import PRESETS, Tagger, TaggerSize, tagger_loss
-from hepreco.systems.flavour.network.track_pairs import PAIR_VARIABLES
+from hepreco.systems.flavour.network.track_pairs import PAIR_VARIABLES, SIGNIFICANCES
 from hepreco.systems.flavour.tracks import HIT_COUNTS, ORIGINS, TRUTH, TrackCuts, track_branches
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
 from hepreco.training.settings import Training, or_preset
 
-_PFNANO = (*PAIR_VARIABLES, "d0Significance", "z0Significance")
+_PFNANO = (*PAIR_VARIABLES, *SIGNIFICANCES)
 _ATLAS = (*_PFNANO, "phiErr", "thetaErr", "qOverPErr", *HIT_COUNTS)
 TRACK_VARIABLES = {
     "pfnano": _PFNANO,
     "atlas": _ATLAS,
     "atlas-lepton": (*_ATLAS, "leptonFlag"),
-    "significances": ("d0Significance", "z0Significance"),
+    "significances": SIGNIFICANCES,
 }
 _MIRRORED = (("d0", "dphi", "qOverP"), ("z0SinTheta", "deta", "jet_eta"))  # in phi, and in eta
 _MAX_WEIGHT = 10
@@ -92,8 +93,10 @@ class FlavourRecipe(Recipe):
             raise HeprecoError(f"PFCands_origin must be from 0 to {len(ORIGINS) - 1}, or -1 where it is not known")
         for name in labels.keys() & tracks.columns.keys():
             labels[name][jets.track_rows] = np.maximum(tracks[name], -1)
-        flavour = flavour_index(flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"])[jets.chosen])
-        return Examples(features.with_columns(**labels), {"flavour": flavour}, jets.every.event[jets.chosen])
+        codes = flat(require(events, "Jet", ["hadronFlavour"])["hadronFlavour"])[jets.chosen]
+        kept, event = np.flatnonzero(np.abs(codes) != TAU), jets.every.event[jets.chosen]
+        rows = features.with_columns(**labels).of_events(kept)
+        return Examples(rows, {"flavour": flavour_index(codes[kept])}, event[kept])
 
     def balanced(self, data: Dataset) -> dict[str, Array]:
         rows, targets = data.examples.objects, data.examples.targets

@@ -65,8 +65,8 @@ class TrackCuts(Settings):
 
 
 def track_branches(variables: Iterable[str]) -> set[str]:
-    fields = {*_fields_for(variables), "d0Err", "dzErr", "jetIdx", *TRUTH}
-    return {"JetPFCands_jetIdx", "JetPFCands_pFCandsIdx"} | {f"PFCands_{field}" for field in fields}
+    fields = {*_fields_for(variables), "d0Err", "dzErr", *TRUTH}
+    return link_branches("PFCands") | {f"PFCands_{field}" for field in fields}
 
 
 def tracks_of(
@@ -86,7 +86,7 @@ def tracks_of(
     labels = [name for name in TRUTH if truth and name in stored.fields]
     uncertainties = [name for name in ("d0Err", "dzErr") if name in stored.fields]
     candidates = Table.from_awkward(stored, {*needed, *labels, *uncertainties})
-    jet, row = _links(events, jets, candidates)
+    jet, row, _ = links_of(events, "PFCands", jets, candidates)
 
     with np.errstate(all="ignore"):
         usable = (candidates["pt"] > cuts.min_pt) & (np.abs(_MM * candidates["d0"]) < cuts.max_d0)
@@ -116,24 +116,36 @@ def _fields_for(variables: Iterable[str]) -> list[str]:
     return [*_ALWAYS_NEEDED, *(field for name in variables for field in VARIABLES[name][0])]
 
 
-def _links(events: ak.Array, jets: Table, candidates: Table) -> tuple[Array, Array]:
-    """The row of the jet and of the candidate for each of their associations."""
-    if "JetPFCands" in events.fields:
-        links = Table.from_awkward(require(events, "JetPFCands", ("jetIdx", "pFCandsIdx")), ("jetIdx", "pFCandsIdx"))
-        event, jet, candidate = links.event, links["jetIdx"].astype(np.int64), links["pFCandsIdx"].astype(np.int64)
-    elif "jetIdx" in events["PFCands"].fields:
-        event, jet, candidate = (
-            candidates.event,
-            flat(events["PFCands"]["jetIdx"]).astype(np.int64),
-            candidates.position,
-        )
+def _link_names(source: str) -> tuple[tuple[str, ...], str]:
+    """PFNano links PFCands by `JetPFCands_pFCandsIdx`, and SV by `JetSVs_sVIdx`."""
+    return (f"Jet{source}", f"Jet{source}s"), f"{source[0].lower()}{source[1:]}Idx"
+
+
+def link_branches(source: str, fields: Iterable[str] = ()) -> set[str]:
+    """All that `links_of` may read."""
+    tables, index = _link_names(source)
+    return {f"{source}_jetIdx"} | {f"{table}_{field}" for table in tables for field in ("jetIdx", index, *fields)}
+
+
+def links_of(
+    events: ak.Array, source: str, jets: Table, objects: Table, fields: Iterable[str] = ()
+) -> tuple[Array, Array, dict[str, Array]]:
+    """For each association of a jet with an object of `source`: their rows, and those of `fields` that it has."""
+    tables, index = _link_names(source)
+    own: dict[str, Array] = {}
+    if table := next((name for name in tables if name in events.fields), None):
+        stored = require(events, table, ("jetIdx", index))
+        links = Table.from_awkward(stored, ("jetIdx", index))
+        event, jet, place = links.event, links["jetIdx"].astype(np.int64), links[index].astype(np.int64)
+        own = {field: flat(stored[field]) for field in fields if field in stored.fields}
+    elif "jetIdx" in events[source].fields:
+        event, jet, place = objects.event, flat(events[source]["jetIdx"]).astype(np.int64), objects.position
     elif jets.counts.max(initial=0) <= 1:
-        event, jet, candidate = candidates.event, jets.counts[candidates.event] - 1, candidates.position
+        event, jet, place = objects.event, jets.counts[objects.event] - 1, objects.position
     else:
-        raise HeprecoError("the branch JetPFCands_jetIdx, which says which tracks belong to which jet, is missing")
-    linked = (jet >= 0) & (candidate >= 0)
-    if np.any(linked & ((jet >= jets.counts[event]) | (candidate >= candidates.counts[event]))):
-        raise HeprecoError(
-            "the tracks' indices point past the end of Jet or PFCands; were those filtered without them?"
-        )
-    return (jets.offsets[event] + jet)[linked], (candidates.offsets[event] + candidate)[linked]
+        raise HeprecoError(f"the branch {tables[0]}_jetIdx, which says which {source} belong to which jet, is missing")
+    linked = (jet >= 0) & (place >= 0)
+    if np.any(linked & ((jet >= jets.counts[event]) | (place >= objects.counts[event]))):
+        raise HeprecoError(f"the links point past the end of Jet or {source}; were those filtered without them?")
+    own = {field: column[linked] for field, column in own.items()}
+    return (jets.offsets[event] + jet)[linked], (objects.offsets[event] + place)[linked], own
