@@ -11,6 +11,7 @@ from helpers import assert_same_results, refused, run
 from numpy.lib.recfunctions import drop_fields, rename_fields
 
 import hepreco
+from hepreco.running.inspection import describe
 
 HITS = {
     "nPixelHits": "PixelHits", "nStripHits": "SCTHits", "nInnermostHits": "InnermostPixelLayerHits",
@@ -139,6 +140,7 @@ def test_files_that_would_mislead_are_refused(tmp_path, tables):
             hepreco.read(save(tmp_path / f"{number}.h5", faulty))
     whole = save(tmp_path / "whole.h5", {"jets": jets, "tracks": tracks})
     refused(tmp_path, "holds single jets, and cpt needs whole", datasets={"x": {"files": "whole.h5"}}, models="cpt")
+    assert "20 events in 1 ATLAS HDF5 file" in next(describe([str(whole)]))
     (tmp_path / "cut.h5").write_bytes(whole.read_bytes()[:-500])
     with pytest.raises(hepreco.HeprecoError, match="truncated"):
         hepreco.read(tmp_path / "cut.h5")

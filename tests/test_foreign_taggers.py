@@ -113,6 +113,7 @@ def test_the_trigger_particlenet_on_pfnano_equals_its_variables_made_by_hand(dat
     """tests/test_external_models.py takes it from those variables to onnxruntime."""
     events, source = hepreco.read(data / "cms/pfnano.root"), data / "models/particlenet_ak4_hlt"
     model = hepreco.Model.load(source / "model.onnx")
+    assert "label_uds" in model.description.fields
     constant = {n: "0 * sv.pt" if "_sv_" in n else "0 * pf.pt" for n in model.description.variables}
     entry = WEAVER | {"file": "model.onnx", "variables": constant | WEAVER["variables"]}
     columns = {name: [] for name in constant}

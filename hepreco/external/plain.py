@@ -45,6 +45,11 @@ class External:
         """The names that the user must give arrays for."""
         return list(self.depths({}))
 
+    @property
+    def fields(self) -> list[str]:
+        """The names in the result."""
+        return self.outputs
+
     def apply(self, network: Network, columns: Mapping[str, Any]) -> ak.Array:
         """The outputs for each example. The result keeps the lists around the examples, such as events of jets."""
         examples, lists = {}, {}

@@ -69,6 +69,10 @@ class Weaver(External):
             groups.append(Group(entry, scalings, own.get("min_length", longest), longest))
         return cls(name, inputs, outputs, groups, list(config["output_names"]))
 
+    @property
+    def fields(self) -> list[str]:
+        return self.scores
+
     def depths(self, given: Mapping[str, Any]) -> dict[str, int]:
         return {
             variable: 1

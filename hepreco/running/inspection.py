@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from hepreco.io.formats import container_of
 from hepreco.io.proposal import proposal
 from hepreco.model import Model, shipped_names
 from hepreco.paths import expand
@@ -33,12 +34,13 @@ def _model(model: Model) -> Iterator[str]:
     else:
         yield f"{model.name}: not a hepreco model; in Python, call it with a dict of its variables"
         yield f"needs: {', '.join(described.variables)}"
-        yield f"gives: {', '.join(described.outputs)}"
+        yield f"gives: {', '.join(described.fields)}"
 
 
 def _inputs(inputs: Sequence[str]) -> Iterator[str]:
-    with executor_for(None, None) as executor:
-        run = Run(analysis_of(inputs), executor)
+    has_single_jets = not inputs[0].lower().endswith(SETTINGS_SUFFIXES) and container_of(expand(inputs)[0]) == "hdf5"
+    with executor_for(None, None) as executor:  # the default model needs whole events
+        run = Run(analysis_of(inputs, {"models": "none"} if has_single_jets else None), executor)
         run.dry_run()
     plan = run.plan
     for name, files in plan.files.items():
