@@ -76,6 +76,8 @@ def run_with_report(
     """`run`, also giving the report's tables for the terminal."""
     analysis = inputs if isinstance(inputs, Analysis) else analysis_of(as_names(inputs))
     with locked(output), executor_for(workers, scheduler) as executor:
+        if plots:
+            executor.prepare("hepreco.report.data_mc")
         checked = Run(analysis, executor, variations, branches)
         for line in (*(f"applied: {s}" for s in checked.applied), *(f"note: {note}" for note in checked.plan.notes)):
             log(line)

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,9 @@ _settings_file = click.option("--settings", type=_PATH, metavar="YAML", help="Fu
 
 
 def main() -> None:
+    # Full collections look through all that was imported, which costs a short command over a second.
+    gc.set_threshold(700, 10, 100)
+    atexit.register(gc.freeze)
     try:
         commands(prog_name="hepreco")
     except HeprecoError as error:

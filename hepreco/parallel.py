@@ -1,5 +1,7 @@
 """A map over local processes that keeps its order, so that sums come out the same with any number of them."""
 
+import gc
+import importlib
 import os
 import signal
 import threading
@@ -24,6 +26,7 @@ class Processes:
     def __init__(self, workers: int, worth_starting: int = 2) -> None:
         self._workers, self._worth_starting = workers, worth_starting
         self._pool: loky.ProcessPoolExecutor | None = None
+        self._has_worked = False
 
     def __enter__(self) -> Self:
         return self
@@ -32,18 +35,27 @@ class Processes:
         if self._pool:
             self._pool.shutdown(kill_workers=True)
 
+    def prepare(self, module: str) -> None:
+        """Start the processes now, to import a module that later work needs while this one does something else."""
+        for _ in range(self._workers if self._workers > 1 else 0):
+            self._started().submit(_imported, module)
+
     def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
         is_little = isinstance(items, Sized) and len(items) < self._worth_starting
-        if self._workers == 1 or (is_little and not self._pool):
+        if self._workers == 1 or (is_little and not self._has_worked):
             yield from map(function, items)
             return
         cloudpickle.dumps(function)  # here, where an error keeps its message; the pool would hide it
-        # Unlike the standard library's pool, loky's neither forks nor asks scripts for a `__main__` guard.
-        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, initializer=_serve, initargs=(os.getpid(),))
+        self._has_worked = True
         try:
-            yield from ordered_map(self._pool, function, items, 3 * self._workers)
+            yield from ordered_map(self._started(), function, items, 3 * self._workers)
         except BrokenExecutor:
             raise HeprecoError("a worker process died, perhaps for lack of memory") from None
+
+    def _started(self) -> loky.ProcessPoolExecutor:
+        # Unlike the standard library's pool, loky's neither forks nor asks scripts for a `__main__` guard.
+        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, initializer=_serve, initargs=(os.getpid(),))
+        return self._pool
 
 
 def ordered_map(
@@ -57,6 +69,11 @@ def ordered_map(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def _imported(module: str) -> None:
+    importlib.import_module(module)
+    gc.freeze()  # or each full collection would look through all that was imported
 
 
 def _serve(parent: int) -> None:

@@ -11,7 +11,7 @@ from hepreco.errors import HeprecoError
 
 Files = str | Path | Iterable[str | Path]
 _EVENT_FILE = re.compile(r"[^.].*\.(root(\.\d+)?|parquet|parq|pq|h5|hdf5)", re.IGNORECASE | re.DOTALL)
-_WRITTEN_BY_A_RUN = ("templates.root", "datacard.root", "friends", "skim", "eras")
+_WRITTEN_BY_A_RUN = ("templates.root", "datacard.root", "histograms.parquet", "friends", "skim", "eras")
 
 
 def expand(entries: Iterable[str]) -> list[str]:

@@ -25,7 +25,7 @@ SETTINGS = {
 
 def wait_for_checkpoint(folder):
     deadline = time.monotonic() + 120
-    while not list(folder.glob(".checkpoint/*.json")):
+    while not list(folder.glob(".checkpoint/*.sums")):
         assert time.monotonic() < deadline
         time.sleep(0.01)
 

@@ -19,8 +19,7 @@ from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 from matplotlib.transforms import blended_transform_factory
 
-from hepreco.physics.arrays import Array
-from hepreco.report.distribution import Measured
+from hepreco.report.distribution import Array, Measured
 from hepreco.report.stored import Style
 from hepreco.report.summary import Plot
 

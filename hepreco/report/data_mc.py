@@ -8,13 +8,12 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import erf
+from scipy.special import gammaincinv, ndtr
 
-from hepreco.physics.arrays import Array
 from hepreco.report import canvas
+from hepreco.report.distribution import Array
 from hepreco.report.stack import Stack, stack_of
 from hepreco.report.stored import Results, Style
 from hepreco.report.yields import process_name
@@ -28,6 +27,12 @@ _MARK: dict[str, Any] = {"color": canvas.COLOURS[2], "markersize": 7, "linestyle
 def draw(results: Results, region: str, observable: str) -> Figure:
     stack, counted = stack_of(results, region, observable), stack_of(results, region)
     return Comparison.of(results, region, observable, stack, counted).draw()
+
+
+def poisson_interval(counts: Array, deviations: float = 1) -> Array:
+    """Garwood's, as rows of lower and upper ends. hist's takes over half a second to import."""
+    low = np.where(counts > 0, gammaincinv(counts, ndtr(-deviations)), 0)
+    return np.stack([low, gammaincinv(counts + 1, ndtr(deviations))])
 
 
 def region_label(style: Style, region: str) -> str:
@@ -145,7 +150,7 @@ class Comparison:
             return "Simulation is negative in a bin."
         if self.data is None:
             return ""
-        low, high = poisson_interval(self.data, coverage=erf(_FAR / np.sqrt(2)))
+        low, high = poisson_interval(self.data, _FAR)
         excess, band = self.data > self._total, self.bands[-1]
         tolerance = np.hypot(self.data - np.where(excess, low, high), _FAR * np.where(excess, band.up, band.down))
         # An empty simulated bin has no uncertainty of its own, so one or two events there prove nothing.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hepreco.physics.arrays import Array
+from hepreco.report.distribution import Array
 from hepreco.report.names import distinct
 from hepreco.report.root_file import Binning, RootFile
 from hepreco.report.stack import Stack, stack_of

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import hist
 import numpy as np
+from numpy.typing import NDArray
 
-from hepreco.physics.arrays import Array
-
+Array = NDArray[Any]  # not physics's, which would have each process that draws figures import numba and awkward
 if TYPE_CHECKING:
     Histogram = hist.Hist[Any]
 else:

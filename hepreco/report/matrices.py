@@ -9,9 +9,9 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
 from hepreco.paths import slug
-from hepreco.physics.arrays import Array
 from hepreco.report import canvas
 from hepreco.report.data_mc import region_label, simulated_quantity
+from hepreco.report.distribution import Array
 from hepreco.report.stack import Stack
 from hepreco.report.stored import Results, Style
 from hepreco.report.summary import Plot

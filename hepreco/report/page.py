@@ -14,7 +14,7 @@ from hepreco.progress import progress_bar
 from hepreco.report import datacard
 from hepreco.report.names import distinct
 from hepreco.report.robustness import Robustness
-from hepreco.report.stored import Results
+from hepreco.report.stored import BINS_FILE, Results
 from hepreco.report.summary import Gallery, Summary
 from hepreco.report.templates import write_templates
 from hepreco.report.yields import Yields, is_blinded
@@ -87,6 +87,7 @@ def write_report(
         galleries=galleries,
         key_figures=[(gallery, plot) for gallery, plot in figures if plot.is_key][:_MAX_KEY_FIGURES],
         concerns=[(gallery, plot) for gallery, plot in figures if plot.concern],
+        has_bins_file=(folder / BINS_FILE).exists(),
         datacard=[name for name in (datacard.CARD, datacard.SHAPES) if (folder / name).exists()],
     )
     (folder / "report.html").write_text(page, encoding="utf-8")

@@ -6,7 +6,7 @@ the file's records. Their layout is that of https://root.cern/doc/master/classTF
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
@@ -15,9 +15,10 @@ from typing import Any, BinaryIO
 import hist
 import numpy as np
 import uproot
+from cramjam import lz4
+from xxhash import xxh64_digest
 
-from hepreco.physics.arrays import Array
-from hepreco.report.distribution import sums_of
+from hepreco.report.distribution import Array, sums_of
 
 _BEGIN = 100  # the size of the file's header
 _HEADER = struct.Struct(">4siiqqiiiBiqi18s")
@@ -26,7 +27,7 @@ _DIRECTORY = struct.Struct(">hIIiiqqq18s")
 _FREE_SPACE = struct.Struct(">hqq")
 _DATE = 1 << 22 | 1 << 17  # ROOT's first day, so that equal contents give equal files
 _UUID = b"\x00\x01" + bytes(16)
-_COMPRESSION = uproot.LZ4(1)  # on records this small it gives nearly what zlib does, six times as fast
+_LZ4 = struct.Struct("3s6s8s")  # on records this small it gives nearly what zlib does, six times as fast
 
 
 @cache
@@ -41,7 +42,7 @@ class Binning:
         self.class_name = f"TH{len(axes)}D"
         histogram = hist.Hist(*axes, storage=hist.storage.Weight())
         self._empty = uproot.to_writable(histogram.copy())
-        self._named: dict[str, bytes] = {}
+        self._named: dict[str, tuple[bytes, bytes]] = {}
         # Numbers that occur nowhere else show where uproot puts each field. Counted from the end, the places are
         # the same for every name. The statistics stay 0, for which ROOT works them out from the bins.
         sumw, sumw2 = sums_of(histogram)
@@ -50,24 +51,31 @@ class Binning:
         content = marked.serialize()
         entries = content.index(struct.pack(">d", marked.member("fEntries"))) - len(content)
         variances, values = (content.rindex(sums.astype(">f8").tobytes()) - len(content) for sums in (sumw2, sumw))
-        self._before_entries, self._before_variances = slice(entries), slice(entries + 8, variances)
-        self._before_values = slice(variances + sumw2.nbytes, values)
+        # All but the beginning is the same for every name.
+        self._beginning = slice(entries)
+        self._variances, self._values = (
+            slice(start - entries, start - entries + sumw.nbytes) for start in (variances, values)
+        )
+        self._ending = np.frombuffer(self._empty.serialize()[entries:], np.uint8)
 
-    def objects(self, names: Sequence[str], sumw: Array, sumw2: Array) -> Iterator[tuple[str, str, bytes]]:
-        """The class, name and bytes of each. The arrays have one histogram for each name, without flow bins."""
+    def objects(self, names: Sequence[str], sumw: Array, sumw2: Array) -> list[tuple[bytes, bytes]]:
+        """The labels and the bytes of each. The arrays have one histogram for each name, without flow bins."""
         # ROOT has flow bins, and its x runs fastest.
         padded = np.zeros((2, len(names), *(size + 2 for size in sumw.shape[:0:-1])), ">f8")
-        padded.T[(slice(1, -1),) * (sumw.ndim - 1)] = np.stack(
-            [np.moveaxis(sumw, 0, -1), np.moveaxis(sumw2, 0, -1)], -1
-        )
+        for whole, sums in zip(padded, (sumw, sumw2), strict=True):
+            whole[(..., *(slice(1, -1),) * (sumw.ndim - 1))] = sums.swapaxes(1, -1)
         totals, variances = padded.reshape(2, len(names), -1).sum(axis=2)
-        entries = (totals**2 / np.where(variances > 0, variances, 1)).tolist()
-        for name, count, values, squares in zip(names, entries, *padded, strict=True):
-            if name not in self._named:
-                self._named[name] = self._empty.serialize(name=name)
-            empty = self._named[name]
-            parts = empty[self._before_entries], struct.pack(">d", count), empty[self._before_variances]
-            yield self.class_name, name, b"".join((*parts, squares, empty[self._before_values], values))
+        entries = (totals**2 / np.where(variances > 0, variances, 1)).astype(">f8")
+        endings = np.tile(self._ending, (len(names), 1))
+        for place, numbers in ((slice(8), entries), (self._values, padded[0]), (self._variances, padded[1])):
+            endings[:, place] = numbers.reshape(len(names), -1).view(np.uint8)
+        for name in set(names) - self._named.keys():
+            self._named[name] = _strings(self.class_name, name, ""), self._empty.serialize(name=name)[self._beginning]
+        rows = endings.view(f"V{len(self._ending)}").ravel().tolist()
+        return [
+            (labels, start + row)
+            for (labels, start), row in zip(map(self._named.__getitem__, names), rows, strict=True)
+        ]
 
 
 @dataclass
@@ -91,12 +99,24 @@ class RootFile:
         key = self._write(labels, names + bytes(_DIRECTORY.size), parent=0)
         self._directories: dict[tuple[str, ...], _Directory] = {(): _Directory(_BEGIN, 0, len(key + names), labels)}
 
-    def add(self, folder: tuple[str, ...], objects: Iterable[tuple[str, str, bytes]]) -> None:
-        directory = self._directory(folder)
-        for class_name, name, content in objects:
-            stored = uproot.compression.compress(content, _COMPRESSION)
-            directory.keys += self._write(_strings(class_name, name, ""), stored, directory.position, len(content))
-            directory.n_keys += 1
+    def add(self, folder: tuple[str, ...], objects: Sequence[tuple[bytes, bytes]]) -> None:
+        """The loop is `_write` and uproot's `compress` written out, which halves its time."""
+        directory, end, keys, records = self._directory(folder), self._end, [], []
+        for labels, content in objects:
+            size, key_size = len(content), _KEY.size + len(labels)
+            block: Any = lz4.compress_block(content, store_size=False)
+            if (packed := len(block) + _LZ4.size) < size < 2**24:
+                # ROOT's sizes have three bytes, and the first counts the checksum too.
+                header = _LZ4.pack(b"L4\x01", (packed - 9 | size << 24).to_bytes(6, "little"), xxh64_digest(block))
+            else:
+                header, block, packed = b"", content, size
+            key = _KEY.pack(key_size + packed, 1004, size, _DATE, key_size, 1, end, directory.position) + labels
+            keys.append(key)
+            records += key, header, block
+            end += key_size + packed
+        self._handle.write(b"".join(records))
+        self._end, directory.n_keys = end, directory.n_keys + len(keys)
+        directory.keys += b"".join(keys)
 
     def finish(self) -> None:
         records = {}
@@ -125,11 +145,11 @@ class RootFile:
             self._directories[path] = _Directory(position, parent.position, len(key), labels)
         return self._directories[path]
 
-    def _write(self, labels: bytes, stored: bytes, parent: int, full_size: int | None = None) -> bytes:
+    def _write(self, labels: bytes, stored: bytes, parent: int) -> bytes:
         """Append a record, and return its key. `labels` are its class, name and title."""
         key_size = _KEY.size + len(labels)
         size = key_size + len(stored)
-        key = _KEY.pack(size, 1004, full_size or len(stored), _DATE, key_size, 1, self._end, parent) + labels
+        key = _KEY.pack(size, 1004, len(stored), _DATE, key_size, 1, self._end, parent) + labels
         self._handle.write(key + stored)
         self._end += size
         return key

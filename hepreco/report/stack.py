@@ -7,8 +7,7 @@ from typing import Any
 import hist
 import numpy as np
 
-from hepreco.physics.arrays import Array
-from hepreco.report.distribution import Histogram, sums_of
+from hepreco.report.distribution import Array, Histogram, sums_of
 from hepreco.report.stored import NOMINAL, DatasetResult, Results
 
 

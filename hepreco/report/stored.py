@@ -1,23 +1,35 @@
 """results.json: everything that the tables and figures are made from."""
 
-import json
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import pydantic
 
 from hepreco.atomic import replacing
 from hepreco.errors import HeprecoError, one_line
+from hepreco.report import bins
 from hepreco.report.distribution import Histogram
-from hepreco.report.uhi_format import from_uhi, to_uhi
 from hepreco.settings import Settings, check_format_version, validate
 
 FORMAT_VERSION = 2
-FILE_NAME = "results.json"
+FILE_NAME, BINS_FILE = "results.json", "histograms.parquet"
 NOMINAL = "nominal"
 
 Kind = Literal["simulation", "data", "pseudo-data"]
+_MOST_BINS_AS_TEXT, _MOST_FILLED_AS_TEXT = 5_000_000, 250_000  # either takes about a second
+
+
+def _unless_unread(given: Any, validated: Callable[[Any], Any]) -> Any:
+    is_unread = isinstance(given, dict) and any(isinstance(value, partial) for value in given.values())
+    return bins.OnDemand(given) if is_unread else validated(given)
+
+
+_Histograms = Annotated[dict[str, Histogram], pydantic.WrapValidator(_unless_unread), pydantic.PlainSerializer(dict)]
+_ReadAtOnce = pydantic.BeforeValidator(lambda given: given() if isinstance(given, partial) else given)
 
 
 class Style(Settings):
@@ -78,17 +90,21 @@ class DatasetResult(Settings):
     region_cutflows: dict[str, dict[str, Step]] = pydantic.Field({})
     """For each region, what is left of the selected events after each of its own cuts."""
     lost: list[Loss]
-    yields: Histogram
-    histograms: dict[str, Histogram]
+    yields: Annotated[Histogram, _ReadAtOnce]
+    histograms: _Histograms
     """Each observable, with the axes region, variation and x."""
-    matrices: dict[str, Histogram] = pydantic.Field({})
+    matrices: _Histograms = pydantic.Field({})
     """Each observable with a second axis; and NAME/response, NAME/misses and NAME/fakes for one with a true value."""
-    evaluations: dict[str, dict[str, Histogram]]
+    evaluations: dict[str, _Histograms]
     """For each system, by its task: the histograms that compare its models with the truth, as model/histogram."""
-    scan: dict[str, Histogram]
+    scan: _Histograms
     """The models' performance under variations, as model/point/histogram."""
     examples: dict[str, dict[str, Any]]
     """For each model that has one, a single event or jet to draw."""
+
+    def all_histograms(self) -> Iterator[Histogram]:
+        for each in ({"": self.yields}, self.histograms, self.matrices, self.scan, *self.evaluations.values()):
+            yield from each.values()
 
 
 class Results(Settings):
@@ -140,21 +156,41 @@ class Results(Settings):
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
-        """Read the results that a run left in `folder`, whichever release wrote them."""
+        """Read the results that a run left in `folder`, whichever release wrote them.
+
+        Of a large run, each histogram is read when it is first used.
+        """
         path = Path(folder) / FILE_NAME
+        reader = cache(partial(bins.Reader, path.with_name(BINS_FILE)))
         try:
-            content = loads(path.read_bytes())
+            content = bins.loads(path.read_bytes(), lambda record: partial(reader().histogram, record))
         except OSError as error:
             raise HeprecoError(f"{path}: {error.strerror}") from None
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise HeprecoError(f"{path}: damaged or cut off ({one_line(error)})") from None
         check_format_version(content, FORMAT_VERSION, path)
+        if reader.cache_info().currsize and content.pop("bins_id", None) != reader().note:
+            raise HeprecoError(f"{path}: the {BINS_FILE} beside it is from another run")
         return validate(cls, content, path)
 
     def save(self, folder: str | Path) -> None:
-        """Write results.json into `folder`, from which `hepreco.plot` makes the tables and figures."""
+        """Write results.json into `folder`, from which `hepreco.plot` makes the tables and figures.
+
+        The bins of a large run go into histograms.parquet beside it.
+        """
         with replacing(Path(folder) / FILE_NAME) as scratch:
-            scratch.write_text(dumps(self))
+            if self._fits_in_text():
+                scratch.write_text(bins.dumps(self))
+                return
+            set_aside, bins_id = list[Histogram](), uuid.uuid4().hex
+            scratch.write_text(bins.dumps(dict(self) | {"bins_id": bins_id}, set_aside))
+            with replacing(Path(folder) / BINS_FILE) as other_scratch:
+                bins.write(other_scratch, set_aside, bins_id)
+
+    def _fits_in_text(self) -> bool:
+        values = [h.values(flow=True) for dataset in self.datasets.values() for h in dataset.all_histograms()]
+        is_few = sum(each.size for each in values) <= _MOST_BINS_AS_TEXT
+        return is_few and sum(map(np.count_nonzero, values)) <= _MOST_FILLED_AS_TEXT
 
     def of_era(self, era: str) -> "Results":
         """The part that belongs to one of the `eras`, with that era's luminosity."""
@@ -202,15 +238,3 @@ class Results(Settings):
     @property
     def data_label(self) -> str:
         return "Pseudo-data" if any(dataset.kind == "pseudo-data" for dataset in self.data) else "Data"
-
-
-def dumps(content: Any) -> str:
-    """JSON, with histograms in the UHI format."""
-    return json.dumps(content, default=lambda value: dict(value) if isinstance(value, Settings) else to_uhi(value))
-
-
-def loads(text: bytes) -> Any:
-    def revived(record: dict[str, Any]) -> Any:
-        return from_uhi(record) if isinstance(record.get("uhi_schema"), int) else record
-
-    return json.loads(text, object_hook=revived)

@@ -1,5 +1,6 @@
 """Histograms for a fit, in a ROOT file that cabinetry and other fitting tools read."""
 
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -63,9 +64,14 @@ def _add(
     variations: list[str],
     floor: float,
 ) -> None:
-    for group, sumw, sumw2 in zip(groups, stack.sumw, stack.sumw2, strict=True):
-        file.add((*folder, group), binning.objects(variations, np.maximum(sumw, floor), sumw2))
-        changed = np.flatnonzero((sumw < floor).reshape(len(sumw), -1).any(axis=1))
+    shape = -1, *stack.sumw.shape[2:]
+    every = np.maximum(stack.sumw, floor).reshape(shape), stack.sumw2.reshape(shape)
+    objects = iter(binning.objects(variations * len(groups), *every) if groups else ())
+    is_changed = (stack.sumw < floor).any(axis=tuple(range(2, stack.sumw.ndim)))
+    for group, sumw, sumw2, changed in zip(
+        groups, stack.sumw, stack.sumw2, map(np.flatnonzero, is_changed), strict=True
+    ):
+        file.add((*folder, group), list(islice(objects, len(variations))))
         if len(changed):
             names = [f"{variations[index]}_signed" for index in changed]
             file.add((*folder, group), binning.objects(names, sumw[changed], sumw2[changed]))

@@ -21,7 +21,12 @@ def to_uhi(histogram: Histogram) -> dict[str, Any]:
     storage = {"type": kind, "values": histogram.values(flow=True).tolist()}
     if kind == "weighted":
         storage["variances"] = np.asarray(histogram.variances(flow=True)).tolist()
-    return {"uhi_schema": 1, "axes": [_axis_record(axis) for axis in histogram.axes], "storage": storage}
+    return axes_to_uhi(histogram) | {"storage": storage}
+
+
+def axes_to_uhi(histogram: Histogram) -> dict[str, Any]:
+    """Its record without the storage."""
+    return {"uhi_schema": 1, "axes": [_axis_record(axis) for axis in histogram.axes]}
 
 
 def from_uhi(record: dict[str, Any]) -> Histogram:

@@ -5,8 +5,7 @@ from typing import Any
 
 import hist
 
-from hepreco.physics.arrays import Array
-from hepreco.report.distribution import Histogram
+from hepreco.report.distribution import Array, Histogram
 
 
 def codes(name: str, meanings: Sequence[str]) -> hist.axis.Integer:

@@ -18,12 +18,18 @@ class Executor(Protocol):
     def map(self, function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
         """Outputs in the order of the items, as they become ready."""
 
+    def prepare(self, module: str) -> None:
+        """A hint that the workers will need this module."""
+
 
 @dataclass(frozen=True)
 class Cluster:
     """coffea's executor returns only when it is done, so it gets overlapping waves of work, each saved as it ends."""
 
     client: Any
+
+    def prepare(self, module: str) -> None:
+        """Its workers are running already."""
 
     def map(self, function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
         size = min(1 + len(items) // 64, 100)

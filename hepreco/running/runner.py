@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import awkward as ak
-from coffea.processor import accumulate
 
 from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.io.event_file import Layout
 from hepreco.parallel import Processes
+from hepreco.physics import truth
 from hepreco.physics.collections import without_collections
 from hepreco.physics.variations import BRANCHES as JET_VARIATION_BRANCHES
 from hepreco.physics.variations import Variation
@@ -87,10 +87,8 @@ class Job:
     def events(self, entries: Entries) -> ak.Array:
         if entries.events is not None:
             return entries.events
-        processor, file = (
-            self.processors[entries.dataset, entries.path],
-            self.opener(entries.path, self.layouts[entries.dataset]),
-        )
+        processor = self.processors[entries.dataset, entries.path]
+        file = self.opener(entries.path, self.layouts[entries.dataset])
         branches = processor.branches | self.further_branches
         events = file.events(branches, entries.start, entries.stop, lazy=processor.reads_lazily)
         if len(events) != entries.stop - entries.start:
@@ -127,6 +125,9 @@ class Run:
             if (key := (name, selection.year, selection.btag)) not in shared:
                 shared[key] = DatasetProcessor(plan, name, selection, models, self._variations)
             processors[name, path] = shared[key]
+        for name, files in plan.files.items():
+            if any(processors[name, file.path].branches & truth.BRANCHES & file.branches for file in files):
+                files[:] = [file if file.has_tops else replace(file, events=None) for file in files]
         layouts = {name: plan.analysis.layout_of(name) for name in plan.files}
         self.job = Job(processors, layouts, further, analysis.skip_bad_files, opener)
 
@@ -165,12 +166,12 @@ class Run:
         )
         if not analysis.has_functions or entries.dataset in self.plan.data or not changes_the_jets(analysis):
             return
-        events = self.job.events(entries)
+        events, processor = self.job.events(entries), self.job.processors[entries.dataset, entries.path]
         unvaried = [name for name in events.fields if left_alone(analysis, selection, [f"{name}_pt"])]
 
         def works_without(names: list[str]) -> bool:
             try:
-                self.job(replace(entries, events=without_collections(events, names)))
+                processor.process(without_collections(events, names), only_nominal=True)
             except HeprecoError:
                 return False
             return True
@@ -185,18 +186,16 @@ class Run:
         self.dry_run(chunk_size)
         # There is no telling whether a user's function still does what it did.
         has_code = self._variations or any(processor.has_functions for processor in self.job.processors.values())
-        checkpoint = Checkpoint(
-            output, uuid.uuid4().hex if has_code else fingerprint(self.plan, self.models, chunk_size)
-        )
-        resumed, sums = checkpoint.load()
+        conditions = uuid.uuid4().hex if has_code else fingerprint(self.plan, self.models, chunk_size)
+        checkpoint = Checkpoint(output, conditions, self.plan.files)
+        resumed, sums = checkpoint.done, checkpoint.sums
         parts = {kind: Parts(checkpoint.folder, kind) for kind in ("friends", "skim")}
         with progress_bar("Events", sum(chunk.stop - chunk.start for chunk in chunks[resumed:])) as advance:
             for number, result in enumerate(self._executor.map(self.job, chunks[resumed:]), start=resumed):
                 chunk = chunks[number]
                 for kind, part in result.pop("parts", {}).items():
                     parts[kind].save(number, part)
-                sums[chunk.dataset] = accumulate([result], sums.get(chunk.dataset))
-                checkpoint.save(number + 1, sums)
+                checkpoint.add(chunk.dataset, result)
                 advance(chunk.stop - chunk.start)
 
         results = self.results(sums)

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from hepreco.report import canvas
 from hepreco.report.distribution import Histogram
 from hepreco.report.stored import Style
-from hepreco.systems.tops.card import COVERAGE
 from hepreco.systems.tops.details import fractions_by_bin
 
 _LABELS = {"pt": r"$p_\mathrm{T}$", "rapidity": "$y$", "phi": r"$\phi$"}
@@ -17,7 +16,7 @@ _LABELS = {"pt": r"$p_\mathrm{T}$", "rapidity": "$y$", "phi": r"$\phi$"}
 def draw_coverage(style: Style, group: str, method: str, binning: str, covered: dict[str, Histogram]) -> Figure:
     figure, axes = canvas.frame()
     entries = _fractions(axes, {_LABELS[quantity]: histogram for quantity, histogram in covered.items()})
-    axes.axhline(100 * COVERAGE, color="black", linewidth=0.8, linestyle="--")
+    axes.axhline(68, color="black", linewidth=0.8, linestyle="--")
     axes.set(xlabel=rf"{binning.capitalize()} top $p_\mathrm{{T}}$ [GeV]", ylabel="Tops within the 68% interval [%]")
     canvas.finish_simulation(axes, style, group, [f"Model: {method}"], entries)
     return figure

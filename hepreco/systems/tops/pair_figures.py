@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hepreco.paths import slug
-from hepreco.physics.arrays import Array
 from hepreco.report import canvas
-from hepreco.report.distribution import Histogram
+from hepreco.report.distribution import Array, Histogram
 from hepreco.report.stored import Style
 from hepreco.report.summary import Gallery, Plot
 from hepreco.systems.tops.pair_summary import CHANNELS, OBSERVABLES, of_method, spectra

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepreco.physics.arrays import Array
-from hepreco.report.distribution import Histogram, Measured, percent, sums_of
+from hepreco.report.distribution import Array, Histogram, Measured, percent, sums_of
 from hepreco.report.text_table import Cell, TextTable
 from hepreco.systems.tops.details import fraction_of_yes
 from hepreco.systems.tops.resolution import CHI_SQUARE, distribution_of, methods_of, width
