@@ -78,8 +78,10 @@ def without_none(lists: ak.Array) -> ak.Array:
 
 def has_none(lists: ak.Array) -> bool:
     """Whether the lists' items are of a type that can be missing."""
-    kind = lists.type.content
-    return isinstance((kind.content if isinstance(kind, ak.types.OptionType) else kind).content, ak.types.OptionType)
+    layout = lists.layout  # its type would take far longer, with NanoAOD's many fields
+    while layout.is_option or layout.is_indexed:
+        layout = layout.content
+    return bool(not layout.is_numpy and layout.content.is_option)
 
 
 def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:

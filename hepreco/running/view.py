@@ -1,5 +1,6 @@
 """One chunk of events, as it is or under one variation: its objects, predictions, cuts and regions."""
 
+import weakref
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -111,7 +112,9 @@ class View:
 
 class _Outputs(Mapping[str, ak.Array]):
     def __init__(self, view: View) -> None:
-        self._view, self._names = view, [*view._models, TRUTH]
+        # A cycle would keep each variation's arrays in memory until the garbage collector runs.
+        self._view: View = weakref.proxy(view)
+        self._names = [*view._models, TRUTH]
 
     def __getitem__(self, name: str) -> ak.Array:
         return self._view.output(name)

@@ -1,5 +1,6 @@
 """What the names in a formula stand for: selected objects, the models' outputs, and the file's own branches."""
 
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -93,7 +94,7 @@ class Names:
             return as_things(value_of(label, self.events[collection], self.rows, collection)).field(field)
         if f"n{name}" in self.events.fields:  # a collection that is only counted
             rows = Rows(name, Table(offsets_of(flat(self.events[f"n{name}"]).astype(np.int64)), {}), self.rows)
-            return Things.of(rows, Source(name, (), self.__getitem__, name))
+            return Things.of(rows, Source(name, (), dict[str, Value]().__getitem__, name))
         if name[0] == "n" and name[1:] in self.events.fields and self.events[name[1:]].ndim > 1:
             return Column.of(self.rows, self[name[1:]].rows.table.counts)
         raise HeprecoError(f"there is no branch or collection '{name}'{did_you_mean(name, self)}")
@@ -160,7 +161,9 @@ class Names:
             "index": lambda: things.rows.table.position,
             "mass": partial(_mass, things),
         }
-        return with_fields(things, name, fields | ({"btag": partial(self._btag, things)} if name == "Jet" else {}))
+        if name == "Jet":
+            fields["btag"] = partial(Names._btag, weakref.proxy(self), things)  # weak, as `_values` may come to hold it
+        return with_fields(things, name, fields)
 
     def _btag(self, stored: Things) -> Value:
         """The selection's decision for each stored jet; absent for one that it did not select."""

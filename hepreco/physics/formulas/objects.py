@@ -1,8 +1,9 @@
 """Objects and four-vectors as values, and the sources that their fields are read from."""
 
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import awkward as ak
@@ -108,7 +109,8 @@ class Vectors(Source):
 
     def __init__(self, parts: Array, rows: Rows) -> None:
         fields = (*FOUR_VECTOR, *DERIVED) if parts.shape[1] == 4 else ("pt", "phi", "px", "py")
-        super().__init__("a four-vector" if parts.shape[1] == 4 else "a sum with MET", fields, self._computed)
+        read = partial(Vectors._computed, weakref.proxy(self))  # a cycle would keep the arrays in memory
+        super().__init__("a four-vector" if parts.shape[1] == 4 else "a sum with MET", fields, read)
         self.parts, self._rows = parts, rows
 
     @cached_property

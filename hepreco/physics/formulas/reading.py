@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from hepreco.physics.formulas.syntax import written_out
@@ -57,7 +58,11 @@ class Reads:
 
 def reads(formula: str, definitions: Mapping[str, Any] | None = None) -> Reads:
     """What a formula reads, also through the definitions that it uses."""
-    tree = written_out(formula, definitions or {})
+    return _reads(written_out(formula, definitions or {}))
+
+
+@lru_cache(maxsize=1024)
+def _reads(tree: ast.expr) -> Reads:
     fields: dict[str, frozenset[str]] = {}
     for name, taken in _taken(tree, frozenset()):
         fields[name] = fields.get(name, frozenset()) | taken

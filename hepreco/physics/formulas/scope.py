@@ -1,6 +1,7 @@
 """Cuts, observables and weights for one chunk of events, from formulas or from Python functions."""
 
 import ast
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,8 +46,9 @@ class Scope:
         for name in corrections.keys() & FUNCTIONS.keys():
             raise HeprecoError(f"formulas already have a function '{name}'; give the correction another name")
         self._corrections, self._definitions = corrections, definitions or {}
+        # Without a cycle, so that a chunk's arrays are freed with the scope.
         self._defined: dict[str, Callable[[], Value]] = {
-            name: partial(self._definition, name) for name in self._definitions
+            name: partial(Scope._definition, weakref.proxy(self), name) for name in self._definitions
         }
         self._names = Names(events, objects, outputs, self._defined)
         self._results: dict[Function, ak.Array] = {}

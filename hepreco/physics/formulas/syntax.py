@@ -79,15 +79,23 @@ Formula = Annotated[str, AfterValidator(checked)]
 
 
 def written_out(text: str, definitions: Mapping[str, Any]) -> ast.expr:
-    """The formula's tree, with each name that is defined by another formula replaced by that one's tree."""
-    parts = 0
+    """The formula's tree, with each name that is defined by another formula replaced by that one's tree.
+
+    Callers share it, and must not change it.
+    """
+    return _written_out(text, tuple((name, given) for name, given in definitions.items() if isinstance(given, str)))
+
+
+@lru_cache(maxsize=1024)
+def _written_out(text: str, formulas: tuple[tuple[str, str], ...]) -> ast.expr:
+    definitions, parts = dict(formulas), 0
 
     def replaced(node: Any, inside: tuple[str, ...], depth: int) -> Any:
         nonlocal parts
         parts += 1
         if parts > MAX_PARTS or depth > 2 * MAX_DEPTH:
             raise HeprecoError(f"'{text}' is too long once its definitions are written out")
-        if isinstance(node, ast.Name) and isinstance(definitions.get(node.id), str):
+        if isinstance(node, ast.Name) and node.id in definitions:
             if node.id in inside:
                 raise HeprecoError(f"the definition of '{node.id}' uses itself: {' > '.join((*inside, node.id))}")
             return replaced(parse(definitions[node.id]), (*inside, node.id), depth + 1)
