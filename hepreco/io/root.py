@@ -20,6 +20,7 @@ from hepreco.physics.arrays import Array, offsets_of
 _TREES = ["TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"]
 # Older uproot has a list's items, `_0`, and a class's base, `:_0`, in the paths of an RNTuple's fields.
 _UNNAMED_LEVEL = re.compile(r"\.(_0|:_\d+)(?=\.|$)")
+_NUMBER_LEAVES = {f"TLeaf{code}" for code in "OBSILFD"}
 _SMALLEST_FILE = 512  # bytes
 
 
@@ -132,11 +133,16 @@ class _TTree(_Tree):
         short = {path: branch.name if counts[branch.name] == 1 else path for path, branch in leaves}
         super().__init__(file, tree, [(short[path], branch) for path, branch in leaves])
         self.long_names = {path: name for path, name in short.items() if path != name}
+        self._forms: dict[object, ak.forms.Form] = {}
 
     def form(self, name: str) -> ak.forms.Form:
+        """NanoAOD's thousands of branches are of a few kinds, and uproot is asked once for each kind."""
         branch = self._branch(name)
+        kind = _kind_of_numbers(branch) or name
         try:
-            return branch.interpretation.awkward_form(branch.file)
+            if kind not in self._forms:
+                self._forms[kind] = branch.interpretation.awkward_form(branch.file)
+            return self._forms[kind]
         except (
             uproot.interpretation.objects.CannotBeAwkward,
             uproot.interpretation.identify.UnknownInterpretation,
@@ -152,6 +158,21 @@ class _TTree(_Tree):
         if branch.num_entries != self.n_events:
             raise HeprecoError(f"the branch {name} has {branch.num_entries} entries, but the tree has {self.n_events}")
         return branch.array(entry_start=start, entry_stop=stop)
+
+
+def _kind_of_numbers(branch: Any) -> tuple[Any, ...] | None:
+    """All that decides the type of a branch of plain numbers; None for any other branch."""
+    leaf, *others = list(branch.member("fLeaves")) or [None]
+    if others or branch.classname != "TBranch" or leaf is None or leaf.classname not in _NUMBER_LEAVES:
+        return None
+    dimensions = str(leaf.member("fTitle")).partition("[")[2]
+    return (
+        leaf.classname,
+        leaf.member("fIsUnsigned"),
+        leaf.member("fLen"),
+        leaf.member("fLeafCount") is None,
+        dimensions,
+    )
 
 
 class _RNTuple(_Tree):

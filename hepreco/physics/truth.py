@@ -56,8 +56,11 @@ def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
     return as_awkward(Table(tops.offsets, columns))
 
 
-def label_tops(events: ak.Array, jets: Table) -> Table:
-    """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers."""
+def label_tops(events: ak.Array, jets: Table, *, with_w: bool = True) -> Table:
+    """`match_tops` on flat columns. `jets` holds rows of `jets`, or -1; `decay` and `reason` are numbers.
+
+    The W and its neutrino take as long as all the rest, and are left out without `with_w`.
+    """
     gen = Table.from_awkward(require(events, "GenPart", GEN_FIELDS), GEN_FIELDS)
     gen.within(MAX_GENERATED, "an event has {} rows of GenPart")
     event, rows, products = _find_tops(
@@ -83,7 +86,11 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
         "quarks share a jet": (b == first) | (b == second) | (first == second),
     }
     with np.errstate(invalid="ignore", over="ignore"):
-        y, w = rapidity(tops["pt"], tops["eta"], tops["mass"]), summed(gen, products[:, 1:])
+        y, of_the_w = rapidity(tops["pt"], tops["eta"], tops["mass"]), {}
+        if with_w:
+            neutrino = {name: gen[name][up_type] for name in FOUR_VECTOR}
+            of_the_w = vector_columns("w", summed(gen, products[:, 1:]), stored)
+            of_the_w |= vector_columns("neutrino", neutrino, stored & ~hadronic)
     return tops.with_columns(
         rapidity=y,
         charge=np.sign(tops["pdgId"]).astype(np.int8),
@@ -92,8 +99,7 @@ def label_tops(events: ak.Array, jets: Table) -> Table:
         reconstructable=~np.any(list(obstacles.values()), axis=0),
         reason=_first_that_holds(obstacles, "reconstructable", REASONS),
         jets=matched,
-        **vector_columns("w", w, stored),
-        **vector_columns("neutrino", {name: gen[name][up_type] for name in FOUR_VECTOR}, stored & ~hadronic),
+        **of_the_w,
         **vector_columns("analyser", {name: gen[name][down_type] for name in FOUR_VECTOR}, stored),
     )
 

@@ -136,6 +136,8 @@ class Analysis(Era):
     datacard: dict[str, Identifier] = Field({})
     """The channels of a Combine datacard: regions, each with its observable."""
     skim: Skim | None = None
+    evaluate: bool = True
+    """Whether simulation is compared with its truth, which takes most of the time spent on reading NanoAOD."""
     chi_square: bool = False
     device: Device = "cpu"
     friend_trees: bool = False

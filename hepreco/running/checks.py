@@ -14,6 +14,9 @@ def check(plan: Plan) -> None:
     data_checks.check(plan)
     normalisation_checks.check(plan)
     analysis = plan.analysis
+    for key in ("scan", "chi_square", "stored_taggers"):
+        if getattr(analysis, key) and not analysis.evaluate:
+            raise HeprecoError(f"{key} is part of the comparison with the truth, but evaluate is false")
     for name, file in plan.each_file():
         if name in plan.simulation:
             variations.check_all_is_varied(analysis.of_dataset(name), plan.selections[name, file.path], file.branches)

@@ -1,7 +1,7 @@
 """One dataset's events in, sums and histograms out."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,10 +34,15 @@ _FINITE = "finite kinematics and weights"
 Sums = dict[str, Any]
 
 
-def branches_of(analysis: Analysis, dataset: str, selection: Selection, models: Models) -> set[str]:
+def branches_of(
+    analysis: Analysis, dataset: str, selection: Selection, models: Models, *, has_tops: bool = True
+) -> set[str]:
     """Every branch that the dataset's processor may read, if the file has it. Functions read further ones lazily."""
     own = analysis.of_dataset(dataset)
-    branches = selection.branches() | truth.BRANCHES | era_triggers(analysis, dataset) | {"genWeight", *own.met_filters}
+    branches = selection.branches() | era_triggers(analysis, dataset) | {"genWeight", *own.met_filters}
+    names = {name for f in own.formulas() if isinstance(f, str) for name in reads(f, own.definitions).names}
+    if (has_tops and own.evaluate) or any(name == TRUTH or "GenPart" in name for name in names):
+        branches |= truth.BRANCHES
     if own.golden_json or own.friend_trees or own.skim or any(other.triggers for other in analysis.datasets.values()):
         branches |= set(EVENT_ID)
     if changes_the_jets(own):
@@ -74,7 +79,9 @@ class DatasetProcessor:
         settings = analysis.datasets[dataset]
         self._dataset, self._selection, self._models = dataset, selection, models
         self._is_data, self._uses_signs = bool(settings.data), settings.generator_weights == "sign"
-        self._has_tops = not self._is_data and any(file.has_tops for file in plan.files[dataset])
+        self._evaluates = analysis.evaluate and not self._is_data
+        has_tops = any(file.has_tops for file in plan.files[dataset])
+        self._has_tops = self._evaluates and has_tops
         self._quality, self._weights = DataQuality(plan, dataset), weights_of(plan.analysis, dataset)
         self._corrections = {name: Correction.load(c.file, c.name) for name, c in analysis.corrections.items()}
         self._calibration = analysis.jet_corrections and JetCalibration(
@@ -93,37 +100,29 @@ class DatasetProcessor:
             [NOMINAL, *self._weights.variations, *varied],
             is_data=self._is_data,
         )
-        self.branches = branches_of(plan.analysis, dataset, selection, models)
-        if not self._has_tops and not self._reads_the_generator_record():
-            self.branches -= truth.BRANCHES
+        self.branches = branches_of(plan.analysis, dataset, selection, models, has_tops=self._has_tops)
         self.has_functions = analysis.has_functions
         self.reads_lazily = analysis.has_functions or analysis.skim is not None
         # A later run must be able to make the same choices from the skim.
         self._skimmed_branches = self.branches | analysis.selection.branches() | set(EVENT_ID)
         self._skimmed_branches |= {branch for file in plan.files[dataset] for branch in file.branches} - truth.BRANCHES
+        if not self._is_data and (has_tops or self.has_functions):
+            self._skimmed_branches |= truth.BRANCHES
 
     def _name(self, source: str, direction: str) -> str:
         return f"{self._analysis.systematic_of(self._dataset, source)}_{direction}"
 
-    def _reads_the_generator_record(self) -> bool:
-        analysis = self._analysis
-        names = (reads(f, analysis.definitions).names for f in analysis.formulas() if isinstance(f, str))
-        return (
-            analysis.has_functions
-            or any(name == TRUTH or "GenPart" in name for each in names for name in each)
-            or any(model.card.branches() & truth.BRANCHES for model in self._models.values())
-        )
-
     def _may_show(self, output: str) -> bool:
         return not (self._is_data and self._analysis.blinded) or output in self._analysis.unblind
 
-    def process(self, stored: ak.Array) -> Sums:
+    def process(self, stored: ak.Array, *, only_nominal: bool = False) -> Sums:
         generator = np.ones(len(stored)) if self._is_data else event_weights(stored)
         generator = np.sign(generator) if self._uses_signs else generator
         events, quality, varied = self._calibrated(stored)
-        view = self._view(events, with_truth=not self._is_data)
+        varied, scan = ({}, {}) if only_nominal else (varied, self._scan)
+        view = self._view(events, with_truth=self._evaluates)
         jets = view.chunk.objects.table("jets")
-        tops = truth.label_tops(events, jets) if self._has_tops else None
+        tops = truth.label_tops(events, jets, with_w=False) if self._has_tops else None
         finite = np.isfinite(generator) & (True if tops is None else finite_events(tops))
         writes_friends = self._analysis.friend_trees and self._may_show("friend_trees")
         nominal = self._selected(view, generator, finite, quality, varied=True, predict_all=writes_friends)
@@ -138,7 +137,7 @@ class DatasetProcessor:
                 self._analysis.skim, list(self._analysis.regions), stored, None if self._is_data else generator
             )
         views = itertools.chain(
-            [([NOMINAL, *self._weights.variations], nominal)], (([name], under(vary)) for name, vary in varied)
+            [([NOMINAL, *self._weights.variations], nominal)], (([name], under(vary)) for name, vary in varied.items())
         )
         for names, selected in views:
             sums.setdefault("values_not_finite", self._fill(sums, selected, generator, names))
@@ -147,18 +146,16 @@ class DatasetProcessor:
         sums["parts"] = {"skim": skim.part(self._skimmed_branches)} if skim else {}
         sums |= {"overlaps": self._overlaps(nominal.regions), "not_finite": int((~nominal.cuts[_FINITE]).sum())}
         sums |= self._counts(nominal, jets, tops, generator) if self._may_show("cutflow") else {}
-        if not self._is_data:
+        if self._evaluates:
             sums |= self._compared(nominal, tops)
-            for point, scanned in self._scan.items():
+            for point, scanned in scan.items():
                 sums["scan"] |= self._scanned(point, under(partial(scanned, events)), tops)
         if writes_friends:
             outputs = {name: view.output(name) for name in self._models}
             sums["parts"]["friends"] = friends.entries(events, outputs, nominal.passed)
         return sums
 
-    def _calibrated(
-        self, stored: ak.Array
-    ) -> tuple[ak.Array, dict[str, Array], Iterator[tuple[str, Callable[[], ak.Array]]]]:
+    def _calibrated(self, stored: ak.Array) -> tuple[ak.Array, dict[str, Array], dict[str, Callable[[], ak.Array]]]:
         """The nominal events, the cuts on their quality, and each variation's name with a way to make its events."""
         events, quality = stored, self._quality.cuts(stored)
         varied: dict[tuple[str, str], Callable[[], ak.Array]] = {}
@@ -169,7 +166,7 @@ class DatasetProcessor:
                 quality["jet veto map"] = is_outside
             varied = {key: partial(calibrated.varied, *key) for key in self._calibration_systematics}
         varied |= {key: partial(vary, events) for key, vary in self._systematics.items()}
-        return events, quality, ((self._name(*key), make) for key, make in varied.items())
+        return events, quality, {self._name(*key): make for key, make in varied.items()}
 
     def _view(self, events: ak.Array, *, with_truth: bool = False) -> View:
         shared = self._analysis, self._selection, self._models, self._corrections
@@ -233,7 +230,7 @@ class DatasetProcessor:
 
     def _counts(self, nominal: _Selected, jets: Table, tops: Table | None, generator: Array) -> Sums:
         counts = {"events": len(generator), "selected": nominal.passed.sum(), "jets": jets.n_rows}
-        if not self._is_data:
+        if self._evaluates:
             counts |= dict.fromkeys(("tops", "hadronic", "reconstructable"), 0)
         if tops is not None:
             counts |= {"tops": tops.n_rows, **{name: tops[name].sum() for name in ("hadronic", "reconstructable")}}

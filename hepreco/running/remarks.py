@@ -83,7 +83,7 @@ def notes(plan: Plan) -> Iterator[str]:
         for lack, count in lacks.items():
             yield f"{name}: {lack}" + (f" ({count} of {len(files)} files)." if count < len(files) else ".")
         needs_jets = plan.selections[name, files[0].path].needs_jets
-        if name in plan.simulation and needs_jets and not any(file.has_tops for file in files):
+        if analysis.evaluate and name in plan.simulation and needs_jets and not any(file.has_tops for file in files):
             stored = all(file.branches >= truth.BRANCHES for file in files)
             why = f"no top quark in the first {HEAD} events of any file" if stored else "no GenPart branches"
             yield f"{name}: {why}, so nothing is compared with true tops."

@@ -10,7 +10,7 @@ import numpy as np
 
 from hepreco.errors import HeprecoError, UnreadableFileError, naming
 from hepreco.io.event_file import EventFile, Layout
-from hepreco.physics import choices, cms
+from hepreco.physics import choices, cms, truth
 from hepreco.physics.arrays import Array, flat
 from hepreco.report.stored import Loss
 from hepreco.running import contents
@@ -59,7 +59,7 @@ class Survey:
     unmatched: dict[str, str]
     remarks: list[str]
     events: ak.Array | None = field(repr=False, compare=False)
-    """All of a small file, which would take longer to open again than to process."""
+    """All of a small file, which would take longer to open again than to process; without tops, not `GenPart`."""
 
     @property
     def n_read(self) -> int:
@@ -99,10 +99,11 @@ def _survey(file: EventFile, request: Request, hold: bool) -> Survey:
         raise HeprecoError(f"has {len(file)} entries, but the dataset asks for those up to {ranges[-1][1]}")
     discriminants = {name for name in wanted & stored if name.startswith("Jet_btag")}
     identifying, events = contents.branches(stored), None
+    head = file.events(discriminants | {"GenPart_pdgId"}, stop=HEAD)
+    has_tops = "GenPart_pdgId" in stored and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6))
     if hold and len(file) <= _SMALL:
         with suppress(HeprecoError):  # a fault is for the run to meet, which may not need that branch or chunk
-            events = file.events(wanted | identifying)
-    head = file.events(discriminants | {"GenPart_pdgId"}, stop=HEAD) if events is None else events[:HEAD]
+            events = file.events((wanted if has_tops else wanted - truth.BRANCHES) | identifying)
     held = contents.of(file.events(identifying) if events is None else events, identifying, _entries(ranges))
     origin = file.origin()
     local = Path(file.path) if "://" not in file.path else None
@@ -116,7 +117,7 @@ def _survey(file: EventFile, request: Request, hold: bool) -> Survey:
         branches=frozenset(wanted & stored),
         placeholders=frozenset(b for b in discriminants if not choices.is_usable(b[4:], head["Jet"][b[4:]])),
         simulated=file.simulated,
-        has_tops="GenPart_pdgId" in stored and bool(np.any(np.abs(flat(head["GenPart"]["pdgId"])) == 6)),
+        has_tops=has_tops,
         has_tracks="PFCands_d0" in stored,
         years=cms.possible_years(stored.__contains__, held.runs),
         runs=(origin or {}).get("skim", {}).get("sums", {}) | file.runs(),
