@@ -3,6 +3,7 @@
 usage: python grand_challenge.py nanoaod_inputs.json corrections.json model_even.json model_odd.json OUT
 """
 
+import itertools
 import json
 import sys
 from functools import partial
@@ -27,25 +28,26 @@ DEFINITIONS = {
     "two_b": "count(leptons) == 1 and count(jets) >= 4 and count(jets.btagCSVV2 > 0.5) >= 2",
     "top": "cpt[cpt.p_hadronic == max(cpt.p_hadronic)][0]",
 }
+ORDERS = ak.Array([[o for o in itertools.permutations(range(n), 4) if o[0] > o[1]] for n in range(7)])  # of n jets
 
 
 def trijet_mass(e):
     """Of the three jets with the highest summed pT that include a b-tagged one."""
-    a, b, c = ak.unzip(ak.combinations(e.jets.mask[e.two_b], 3))
-    trijets = (a + b + c)[(a.btagCSVV2 > 0.5) | (b.btagCSVV2 > 0.5) | (c.btagCSVV2 > 0.5)]
-    return ak.firsts(trijets.mass[ak.argmax(trijets.pt, axis=1, keepdims=True)])
+    jets = e.jets[e.two_b & (e.jets.pt > 0)]
+    a, b, c = ak.unzip(ak.combinations(ak.zip({k: getattr(jets, k) for k in "xyzt"}, with_name="LorentzVector"), 3))
+    tag_a, tag_b, tag_c = ak.unzip(ak.combinations(jets.btagCSVV2 > 0.5, 3))
+    trijets = (a + b + c)[tag_a | tag_b | tag_c]
+    return ak.firsts(trijets[ak.argmax(trijets.pt2, axis=1, keepdims=True)]).mass
 
 
 def assigned_mass(trained_on_even, trained_on_odd, e):
     """Of the hadronic top in the assignment of the six hardest jets that the boosted trees score highest."""
-    jets, lepton = e.jets[e.two_b & (ak.local_index(e.jets) < 6)], ak.firsts(e.leptons)
-    i, j, k, m = places = ak.unzip(ak.argcartesian([jets] * 4))
-    are_distinct = (i > j) & (k != i) & (k != j) & (m != i) & (m != j) & (m != k)
-    w1, w2, b, other_b = roles = [jets[place[are_distinct]] for place in places]
-    top = w1 + w2 + b
+    orders, lepton = ORDERS[np.minimum(ak.num(e.jets), 6) * e.two_b], ak.firsts(e.leptons)
+    w1, w2, b, other_b = roles = [e.jets[place] for place in ak.unzip(orders)]
+    top = (w := w1 + w2) + b
     # The trees were trained on differences in phi that are not wrapped.
     features = [np.hypot(p.eta - q.eta, p.phi - q.phi) for p, q in ((lepton, other_b), (w1, w2), (w1, b), (w2, b))]
-    features += [(lepton + other_b).mass, (w1 + w2).mass, top.mass, top.pt]
+    features += [(lepton + other_b).mass, w.mass, top.mass, top.pt]
     features += [jet[field] for field in ("pt", "btagCSVV2", "qgl") for jet in roles]
     rows = np.stack([ak.to_numpy(ak.flatten(feature), allow_missing=False) for feature in features], axis=1)
     is_even, scores = np.repeat(ak.to_numpy(e.events.event) % 2 == 0, ak.num(top)), np.empty(len(rows))
@@ -60,7 +62,7 @@ def scaled_jet_pt(events, sigmas):
     return events
 
 
-def run(fileset, corrections, even_model, odd_model, output, **options):
+def run(fileset, corrections, even_model, odd_model, output, leave_out=(), **options):
     datasets = {
         process if variation == "nominal" else f"{process}__{variation}": {"cross_section": CROSS_SECTIONS[process]}
         | {"sum_of_weights": "events", "generator_weights": "stored"}
@@ -81,10 +83,12 @@ def run(fileset, corrections, even_model, odd_model, output, **options):
         selection=SELECTION,
         definitions=DEFINITIONS,
         regions={"4j1b": "one_b", "4j2b": "two_b"},
-        observables={name: {"value": value, "bins": 25, "range": [50, 550]} for name, value in values.items()},
+        observables={k: {"value": v, "bins": 25, "range": [50, 550]} for k, v in values.items() if k not in leave_out},
+        models="none" if "cpt_top_mass" in leave_out else "cpt",
         corrections={"sf": {"file": str(corrections), "name": "event_systematics"}},
         weights=weights,
         jet_variations={"pt_res": {"resolution": 0.05}},
+        evaluate=False,
     )
     return hepreco.run(analysis, output, variations={"pt_scale": scaled_jet_pt}, **options)
 

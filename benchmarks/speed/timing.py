@@ -13,18 +13,30 @@ REPEATS = 3
 class Cost(NamedTuple):
     cpu: float
     wall: float
+    gigabytes: float
+    """The most memory that one process held."""
 
 
-def in_python(*functions, repeats=REPEATS):
-    """The CPU seconds of each, after one call that is not counted."""
+def in_python(*functions, repeats=REPEATS, warm=False):
+    """The CPU seconds of each, after one call that is not counted, unless they are `warm` already."""
 
     def once(function):
         start = time.process_time()
         function()
         return time.process_time() - start
 
-    rounds = [[once(function) for function in functions] for _ in range(repeats + 1)]
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+    rounds = [[once(function) for function in functions] for _ in range(repeats + (not warm))]
+    return [statistics.median(times) for times in zip(*rounds[-repeats:], strict=True)]
+
+
+def each_further_event(jobs, sizes, repeats=REPEATS):
+    """For each function from a number of events to a job: microseconds an event, and the larger job's seconds."""
+    for job in jobs:
+        job(sizes[0])()
+    times = in_python(*(job(size) for job in jobs for size in sizes), repeats=repeats, warm=True)
+    return [
+        (1e6 * (many - few) / (sizes[1] - sizes[0]), many) for few, many in zip(times[::2], times[1::2], strict=True)
+    ]
 
 
 def as_commands(*commands, repeats=REPEATS, **environment):
@@ -38,7 +50,7 @@ def as_commands(*commands, repeats=REPEATS, **environment):
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit(f"failed: {command}")
-        return usage.ru_utime + usage.ru_stime, time.perf_counter() - start
+        return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1e6
 
     rounds = [[once(command) for command in commands] for _ in range(repeats)]
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*rounds, strict=True)]
