@@ -13,7 +13,6 @@ from hepreco.physics.collections import branch, missing_branch
 from hepreco.running.analysis import Analysis
 from hepreco.running.contents import block_numbers
 from hepreco.running.plan import Plan
-from hepreco.running.repeats import blocks_of
 
 
 def triggers_of(analysis: Analysis, dataset: str) -> set[str]:
@@ -45,7 +44,7 @@ class DataQuality:
         self._has_streams = len(streams) > 1
         earlier = streams[: streams.index(paths[dataset])] if dataset in paths else []
         # Each holds an event only if it has that event's luminosity block: it may be of another period.
-        self._earlier = [(own, blocks_of(plan, name)) for name, own in paths.items() if own in earlier]
+        self._earlier = [(own, plan.blocks_of(name)) for name, own in paths.items() if own in earlier]
 
     def cuts(self, events: ak.Array) -> dict[str, Array]:
         """The same names for every dataset, so that cutflows line up."""

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from hepreco.errors import HeprecoError, UnreadableFileError
 from hepreco.io import typos
 from hepreco.paths import expand
+from hepreco.physics.arrays import Array
 from hepreco.physics.selection import Selection
 from hepreco.progress import progress_bar
 from hepreco.report.stored import Kind, Loss
@@ -16,6 +19,7 @@ from hepreco.running.executors import Executor
 from hepreco.running.loading import PLAIN_FILES
 from hepreco.running.open_files import Opener
 from hepreco.running.survey import Request, Survey, survey
+from hepreco.running.weighting import Weights
 
 _MOST_BYTES_HELD = 2**28  # of small files' events, from their survey to their processing
 
@@ -40,6 +44,24 @@ class Plan:
         analysis = self.analysis.of_dataset(dataset)
         own = dict.fromkeys(name for file in self.files[dataset] for name in file.filters)
         return analysis.met_filters if "met_filters" in analysis.model_fields_set else tuple(own)
+
+    def blocks_of(self, dataset: str) -> Array | None:
+        """The luminosity blocks that it has events of, unless a file lacks run numbers."""
+        blocks = [file.contents.blocks for file in self.files[dataset] if file.contents.blocks is not None]
+        return np.unique(np.concatenate(blocks)) if len(blocks) == len(self.files[dataset]) else None
+
+    def weights_of(self, dataset: str) -> Weights:
+        """Those that apply to the dataset, under the names of their systematics."""
+        analysis = self.analysis
+        own, settings = analysis.of_dataset(dataset), analysis.datasets[dataset]
+        names = {dataset, analysis.nominal_of(dataset), analysis.group_of(dataset)}
+        weights = {}
+        for name, weight in own.weights.items():
+            if not settings.data and (not weight.datasets or names & set(weight.datasets)):
+                if (systematic := analysis.systematic_of(dataset, name)) in weights:
+                    raise HeprecoError(f"two weights are called '{systematic}' in dataset '{dataset}'; rename one")
+                weights[systematic] = weight
+        return Weights(weights, varied=not settings.alternative)
 
     def each_file(self) -> Iterator[tuple[str, Survey]]:
         return ((name, file) for name, files in self.files.items() for file in files)

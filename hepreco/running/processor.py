@@ -26,7 +26,6 @@ from hepreco.running.plan import Plan
 from hepreco.running.skim import SkimmedChunk
 from hepreco.running.variations import DIRECTIONS, changes_the_jets, scan_points, systematics
 from hepreco.running.view import TRUTH, Models, View
-from hepreco.running.weights import weights_of
 from hepreco.systems import SYSTEMS
 from hepreco.systems.evaluation import Comparison
 
@@ -82,7 +81,7 @@ class DatasetProcessor:
         self._evaluates = analysis.evaluate and not self._is_data
         has_tops = any(file.has_tops for file in plan.files[dataset])
         self._has_tops = self._evaluates and has_tops
-        self._quality, self._weights = DataQuality(plan, dataset), weights_of(plan.analysis, dataset)
+        self._quality, self._weights = DataQuality(plan, dataset), plan.weights_of(dataset)
         self._corrections = {name: Correction.load(c.file, c.name) for name, c in analysis.corrections.items()}
         self._calibration = analysis.jet_corrections and JetCalibration(
             analysis.jet_corrections, dataset, is_data=self._is_data

@@ -3,16 +3,16 @@
 from hepreco.errors import HeprecoError
 from hepreco.physics.choices import FLAG
 from hepreco.physics.formulas import branches_in
-from hepreco.running import data_checks, normalisation_checks, variations
+from hepreco.running import variations
+from hepreco.running.checks import data, normalisation, repeats
 from hepreco.running.plan import Plan
-from hepreco.running.repeats import check_repeats
 from hepreco.systems import SYSTEMS
 
 
 def check(plan: Plan) -> None:
-    check_repeats(plan)
-    data_checks.check(plan)
-    normalisation_checks.check(plan)
+    repeats.check(plan)
+    data.check(plan)
+    normalisation.check(plan)
     analysis = plan.analysis
     for key in ("scan", "chi_square", "stored_taggers"):
         if getattr(analysis, key) and not analysis.evaluate:

@@ -4,9 +4,9 @@ import numpy as np
 
 from hepreco.errors import HeprecoError, naming
 from hepreco.running.contents import N_LARGEST
+from hepreco.running.normalisation import sums_before_skim
 from hepreco.running.plan import Plan
 from hepreco.running.survey import Survey
-from hepreco.running.weights import sums_before_skim, weights_of
 
 _MOST_UNLIKE = 2  # the factor between two files' weights
 _OUTLIER_GAP = 50  # the factor between a huge weight and the next largest
@@ -30,7 +30,7 @@ def check(plan: Plan) -> None:
             _check_sum_of_weights(plan, name)
         sums_before_skim(plan, name)
         with naming(f"dataset '{name}'"):
-            weights_of(analysis, name).check_runs(file.runs for file in files)
+            plan.weights_of(name).check_runs(file.runs for file in files)
         if dataset.generator_weights is None:
             _check_outliers(name, files)
             # Without cross-sections, the stored weights decide how much each file counts in a stack.

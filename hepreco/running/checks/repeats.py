@@ -5,12 +5,11 @@ import itertools
 import numpy as np
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.arrays import Array
 from hepreco.running.plan import Plan
 from hepreco.running.survey import Survey
 
 
-def check_repeats(plan: Plan) -> None:
+def check(plan: Plan) -> None:
     _check_files_in_two_datasets(plan)
     _check_data_in_two_datasets(plan)
     analysis = plan.analysis
@@ -44,7 +43,7 @@ def _check_files_in_two_datasets(plan: Plan) -> None:
 
 
 def _check_data_in_two_datasets(plan: Plan) -> None:
-    analysis, blocks = plan.analysis, {name: blocks_of(plan, name) for name in plan.data}
+    analysis, blocks = plan.analysis, {name: plan.blocks_of(name) for name in plan.data}
     for a, b in itertools.combinations(plan.data, 2):
         first, second = blocks[a], blocks[b]
         is_told_apart = set(analysis.datasets[a].triggers) != set(analysis.datasets[b].triggers)
@@ -55,12 +54,6 @@ def _check_data_in_two_datasets(plan: Plan) -> None:
                 f"datasets '{a}' and '{b}' both hold run {shared[0] >> 32}, so they may share events: give each its "
                 "own triggers, in the same era, or make them one dataset if they are parts of one"
             )
-
-
-def blocks_of(plan: Plan, dataset: str) -> Array | None:
-    """The luminosity blocks that it has events of, unless a file lacks run numbers."""
-    blocks = [file.contents.blocks for file in plan.files[dataset] if file.contents.blocks is not None]
-    return np.unique(np.concatenate(blocks)) if len(blocks) == len(plan.files[dataset]) else None
 
 
 def _check_events_in_two_files(files: list[tuple[str, Survey]]) -> None:
