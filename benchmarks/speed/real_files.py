@@ -24,18 +24,22 @@ def lzma(inputs):
         "no model, not evaluated": partial(ours, models="none", evaluate=False),
         "cpt": ours,
     }
-    for sample in NANOAOD:
-        sized = [lambda n, job=job, sample=sample: job([inputs.lzma(sample, n)]) for job in jobs.values()]
-        for name, (each, whole) in zip(jobs, each_further_event(sized, SIZES), strict=True):
+    chosen = {"hadronic": ["plain coffea", "cpt"], "semileptonic": list(jobs), "without tops": ["no model"]}
+    for sample, names in chosen.items():
+        sized = [lambda n, job=jobs[name], sample=sample: job([inputs.lzma(sample, n)]) for name in names]
+        for name, (each, whole) in zip(names, each_further_event(sized, SIZES), strict=True):
             yield f"LZMA, {sample}, {name}: {each:.1f} us an event; {whole:.1f} s for a file of {SIZES[1]}"
 
 
 def lzma_with_variations(inputs):
-    for sample, models, n in (("semileptonic", "none", 50_000), ("semileptonic", "cpt", 10_000)):
-        job = partial(run, inputs, regions=LEPTON_JETS, jet_variations=jet_scales(50), models=models)
-        sized = [lambda size, job=job, sample=sample: job([inputs.lzma(sample, size)])]
-        ((each, _),) = each_further_event(sized, (SIZES[0], n), repeats=1)
-        yield f"LZMA, {sample}, model {models}, 50 jet variations: {each:.0f} us an event"
+    def job(models, n):
+        path = str(inputs.lzma("semileptonic", SIZES[1]))
+        part = {"tt": datasets([path])["tt"] | {"entries": {path: [[0, n]]}}}
+        return run(inputs, [], datasets=part, regions=LEPTON_JETS, jet_variations=jet_scales(50), models=models)
+
+    for models, n in (("none", 50_000), ("cpt", 11_000)):
+        ((each, _),) = each_further_event([partial(job, models)], (1000, n), repeats=1)
+        yield f"LZMA, semileptonic, model {models}, 50 jet variations: {each:.0f} us an event"
 
 
 def grand_challenge(inputs):

@@ -25,7 +25,7 @@ def datasets(files):
 
 
 def run(inputs, files, **settings):
-    analysis = hepreco.Analysis(datasets=datasets(files), **settings)
+    analysis = hepreco.Analysis(**{"datasets": datasets(files)} | settings)
     return partial(hepreco.run, analysis, inputs.output, workers=1, plots=False)
 
 
@@ -43,12 +43,12 @@ def large_files(inputs):
         for name, job, n in (
             ("plain coffea", baseline, MANY // 4),
             ("no model", partial(run, inputs, models="none"), MANY),
-            ("cpt", partial(run, inputs), SOME),
+            ("cpt", partial(run, inputs), SOME // 2),
         ):
             ((cost, _),) = each_further_event([lambda size, j=job, s=sample: j([inputs.file(s, size)])], (FEW, n))
             yield f"run, {sample}, {name}: {cost:.1f} us an event"
 
-    for model, n in (("none", MANY), ("cpt", SOME)):
+    for model, n in (("none", MANY), ("cpt", SOME // 4)):
         files = [inputs.file("tt", n)]
         nominal = {name: {"nominal": weight["nominal"]} for name, weight in WEIGHTS.items()}
         plain, varied = in_python(*(run(inputs, files, models=model, weights=w) for w in (nominal, WEIGHTS)))
@@ -66,9 +66,10 @@ def formats(inputs):
 
 
 def jet_variations(inputs):
-    files = [inputs.file("tt", SOME)]
+    files = [inputs.file("tt", 50_000)]
     jobs = {}, {"regions": LEPTON_JETS}, {"regions": LEPTON_JETS, "jet_variations": jet_scales(20)}
-    plain, nominal, varied = in_python(*(run(inputs, files, **settings) for settings in jobs), repeats=1)
+    run(inputs, [inputs.file("tt", FEW)], **jobs[-1] | {"jet_variations": jet_scales(2)})()  # start-up
+    plain, nominal, varied = in_python(*(run(inputs, files, **settings) for settings in jobs), repeats=1, warm=True)
     yield (
         f"run with cpt, a lepton+jets region and 20 jet variations: {varied / plain:.1f} times a plain run, "
         f"and {varied / nominal:.1f} times the region's without them"
