@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hepreco.api import plot, run
     from hepreco.errors import HeprecoError
+    from hepreco.generate.hepmc_filter import filter_hepmc
     from hepreco.io.event_file import Layout, read
     from hepreco.learning import replicas, train
     from hepreco.model import Model
@@ -29,6 +30,7 @@ __all__ = [
     "Objects",
     "Results",
     "Selection",
+    "filter_hepmc",
     "load_analysis",
     "match_tops",
     "plot",
@@ -43,6 +45,7 @@ __all__ = [
 _MODULES = {
     "errors": ("HeprecoError",),
     "api": ("plot", "run"),
+    "generate.hepmc_filter": ("filter_hepmc",),
     "learning": ("replicas", "train"),
     "model": ("Model",),
     "physics.objects": ("Objects",),

@@ -158,6 +158,36 @@ def generate(
     click.echo(f"Wrote {count} events to {output}")
 
 
+@commands.command("filter")
+@click.argument("model")
+@click.argument("source", metavar="IN")
+@click.option("-o", "--output", required=True, metavar="OUT", help="A file, a pipe, or - for standard output.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@click.option(
+    "--costs",
+    type=float,
+    nargs=3,
+    metavar="GEN NET SIM",
+    help="The times of generator, filter and simulation for one event.  [default: the training's]",
+)
+def filter_records(model: str, source: str, output: str, seed: int, costs: tuple[float, ...] | None) -> None:
+    """Pass on the generated events that are worth simulating, with weights that make up for the others.
+
+    IN is HepMC3 or HepMC2 text, plain or compressed: a file, a pipe, or - for standard input.
+    OUT is compressed if its name ends in .gz, .bz2, .xz or .zst.
+    """
+    from hepreco.generate.hepmc_filter import filter_hepmc
+
+    times = dict(zip(("generation", "network", "simulation"), costs or (), strict=False))
+    done = filter_hepmc(model, source, output, seed=seed, costs=times)
+    unscored = f", {done.unscored} of them because they could not be scored" if done.unscored else ""
+    click.echo(
+        f"Kept {done.kept} of {done.events} events{unscored}. "
+        f"The sum of weights was {done.sum_of_weights:.9g}, and is {done.kept_sum_of_weights:.9g}.",
+        err=True,
+    )
+
+
 @commands.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @_output_file
@@ -165,6 +195,7 @@ def generate(
 @click.option("--task", type=click.Choice(list(BY_TASK)), help="[default: tops]")
 @click.option("--network", metavar="PRESET", help="Such as small, published, gn2, gn1, mlp, bdt, svm, belle2.")
 @click.option("--background", multiple=True, metavar="INPUT", help="Train a classifier of INPUT... against these.")
+@click.option("--labels", multiple=True, metavar="FILE", help="Train a filter on HepMC, with labels from these.")
 @click.option("--start-from", metavar="MODEL", help="Fine-tune this shipped model or ONNX file.")
 @click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
 @click.option("--device", help="cpu, cuda, cuda:1...  [default: a GPU if there is one]")

@@ -103,11 +103,13 @@ def load_recipe(settings: str | Path | None = None, **overrides: Any) -> "Recipe
     # The overrides' paths start from the working folder, and not from the settings'.
     if start := overrides.get("start_from"):
         overrides["start_from"] = model_name(str(start), Path.cwd())
-    if background := overrides.get("background"):
-        overrides["background"] = [located_in(Path.cwd(), name) for name in as_names(background)]
+    for key in ("background", "labels"):
+        if files := overrides.get(key):
+            overrides[key] = [located_in(Path.cwd(), name) for name in as_names(files)]
     given = merged(read_yaml(path) if path else {}, overrides)
     card = Model.load(model_name(str(start), folder)).card if (start := given.get("start_from")) else None
-    task = str(given.get("task", card.task if card else "classifier" if "background" in given else "tops"))
+    implied = "classifier" if "background" in given else "filter" if "labels" in given else "tops"
+    task = str(given.get("task", card.task if card else implied))
     if task not in BY_TASK:
         raise HeprecoError(f"{origin}: task: must be one of {', '.join(BY_TASK)}")
     recipe_class = BY_TASK[task].recipe

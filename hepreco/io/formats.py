@@ -46,5 +46,7 @@ def container_of(path: str) -> str:
     if not start:
         raise UnreadableFileError("the file is empty")
     if start not in _FIRST_BYTES:
+        if b"Hep" in start or ".hepmc" in Path(path).name:
+            raise UnreadableFileError("holds HepMC records, which only hepreco filter and hepreco train --labels read")
         raise UnreadableFileError("not a ROOT file, nor a parquet or HDF5 file")
     return _FIRST_BYTES[start]

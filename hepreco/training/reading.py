@@ -37,7 +37,7 @@ class TrainingFiles:
         if not own:
             raise HeprecoError("no input file was given to train on")
         self._paths, self._own, self._further = recipe.files(own), set(own), set(recipe.files([]))
-        self._layout = recipe.settings.layout
+        self._layout, self._recipe = recipe.settings.layout, recipe
         self._branches = {*recipe.settings.selection.branches(), *recipe.branches, *branches, *EVENT_ID}
         if recipe.settings.augmentation.moves_jets:
             self._branches |= variations.BRANCHES
@@ -48,8 +48,25 @@ class TrainingFiles:
 
     def chunks(self) -> Iterator[Chunk]:
         """Every event of every distinct file. After the last, files that share events are refused."""
-        seen: dict[tuple[object, ...], str] = {}
         signatures: dict[str, list[Array]] = {}
+        joined = self._recipe.joined(self._paths)
+        for path, start, events in self._of_files() if joined is None else self._counted(joined):
+            signature = _signatures(events)
+            signatures.setdefault(path, []).append(signature[signature > 0])
+            yield Chunk(path, _numbers(events, signature, start), events)
+        _refuse_shared_events({path: np.unique(np.concatenate(parts)) for path, parts in signatures.items()})
+
+    def _counted(self, joined: Iterator[tuple[str, ak.Array]]) -> Iterator[tuple[str, int, ak.Array]]:
+        if len(set(self._paths)) < len(self._paths):
+            raise HeprecoError(f"{max(self._paths, key=self._paths.count)}: is listed twice; give it once")
+        self.sources = {path: {"file": Path(path).name, "events": 0, "generated": None} for path in self._paths}
+        for path, events in joined:
+            yield path, self.sources[path]["events"], events
+            self.sources[path]["events"] += len(events)
+
+    def _of_files(self) -> Iterator[tuple[str, int, ak.Array]]:
+        """Each chunk, with its file and its first entry."""
+        seen: dict[tuple[object, ...], str] = {}
         unmatched = {}
         with progress_bar("Reading", len(self._paths)) as advance:
             for path in self._paths:
@@ -60,13 +77,9 @@ class TrainingFiles:
                         seen[identity], unmatched[path] = path, file.unmatched
                         self.sources[path] = {"file": Path(path).name, "events": len(file), "generated": file.origin()}
                         for start in range(0, len(file), _CHUNK_SIZE):
-                            events = file.events(self._branches, start, start + _CHUNK_SIZE)
-                            signature = _signatures(events)
-                            signatures.setdefault(path, []).append(signature[signature > 0])
-                            yield Chunk(path, _numbers(events, signature, start), events)
+                            yield path, start, file.events(self._branches, start, start + _CHUNK_SIZE)
                 advance(1)
         typos.check_matched_somewhere(unmatched)
-        _refuse_shared_events({path: np.unique(np.concatenate(parts)) for path, parts in signatures.items()})
 
     def _skip(self, path: str, first: str) -> None:
         if {path, first} & self._own and {path, first} & self._further:

@@ -41,6 +41,10 @@ class Recipe(ABC):
         """All files to read: the inputs, and any that the settings name."""
         return inputs
 
+    def joined(self, paths: list[str]) -> Iterator[tuple[str, ak.Array]] | None:
+        """Each chunk of events with its file, if the recipe reads them itself, as they are joined from several."""
+        return None
+
     @abstractmethod
     def examples(self, events: ak.Array, path: str) -> Examples:
         """The features and targets in one chunk of the file `path`. The features are the column `objects`."""

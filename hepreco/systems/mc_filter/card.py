@@ -10,6 +10,7 @@ from pydantic import Field
 
 from hepreco.batching import Network, run_batches
 from hepreco.errors import HeprecoError
+from hepreco.io.hepmc.records import Records
 from hepreco.physics import choices, keyed_random
 from hepreco.physics.arrays import Array
 from hepreco.physics.collections import EVENT_ID, event_ids, finite_events, require
@@ -19,6 +20,7 @@ from hepreco.physics.table import FOUR_VECTOR, Table
 from hepreco.settings import Settings
 from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.card import Card
+from hepreco.systems.mc_filter.reduction import REDUCED, Reduction, particles_of
 from hepreco.systems.mc_filter.sampling import Costs, best_scale, keep_probability
 
 MAX_PARTICLES = 500
@@ -29,21 +31,24 @@ _FIELDS = (*FOUR_VECTOR, "pdgId", "genPartIdxMother")
 Floor = Annotated[float, Field(gt=0, le=1)]
 
 
-def _fields(vertices: bool) -> tuple[str, ...]:
-    return (*_FIELDS, *VERTEX) if vertices else _FIELDS
+def _further_features(collection: str, vertices: bool) -> tuple[str, ...]:
+    return ("eta", "isolation") if collection == REDUCED else VERTEX if vertices else ()
 
 
 def tree_branches(collection: str, vertices: bool) -> set[str]:
-    return {f"{collection}_{field}" for field in _fields(vertices)}
+    return {f"{collection}_{field}" for field in (*_FIELDS, *_further_features(collection, vertices))}
 
 
 def features(events: ak.Array, collection: str, vertices: bool) -> Table:
-    """A row of `FEATURES`, and if asked `VERTEX`, for each particle. An event with a NaN or infinity has no rows.
+    """A row of `FEATURES` for each particle. An event with a NaN or infinity has no rows.
+
+    `VERTEX` follows if asked for, and for a reduced record each object's eta and isolation.
 
     Mothers are not checked. The network links a particle to the one whose index it names, so a stray index links it
     to nothing, and a loop is only a few more links.
     """
-    fields = _fields(vertices)
+    further = _further_features(collection, vertices)
+    fields = tuple(dict.fromkeys((*_FIELDS, *further)))
     particles = Table.from_awkward(require(events, collection, fields), fields)
     particles.within(MAX_PARTICLES, "an event has {} particles")
     particles = particles.where(finite_events(particles, fields)[particles.event])
@@ -53,9 +58,15 @@ def features(events: ak.Array, collection: str, vertices: bool) -> Table:
     columns = (
         *(np.abs(particles["pdgId"]), particles["genPartIdxMother"], particles["pdgId"] < 0),
         *(pt * np.cos(phi), pt * np.sin(phi), pz, pt, np.sqrt(pt * pt + pz * pz + mass * mass), mass, np.tanh(eta)),
-        *(particles[name] for name in fields if name in VERTEX),
+        *(particles[name] for name in further),
     )
     return Table(particles.offsets, {"objects": np.stack(columns, axis=1, dtype=np.float32)})
+
+
+def as_collection(records: Records, collection: str, reduction: Reduction) -> ak.Array:
+    """What a filter is shown of each record. That is nothing if it would be more than `MAX_PARTICLES`."""
+    particles = particles_of(records, collection, reduction)
+    return particles.where((particles.counts <= MAX_PARTICLES)[particles.event]).to_awkward()
 
 
 def branches_for(collection: str, vertices: bool, formulas: Iterable[str], selection: Selection) -> set[str]:
@@ -111,6 +122,7 @@ class FilterCard(Card):
     outputs: tuple[str, ...] = ("score",)
     collection: str
     vertices: bool
+    reduction: Reduction = Reduction()
     label: Formula
     variables: dict[str, Variable]
     costs: Costs
@@ -121,6 +133,8 @@ class FilterCard(Card):
 
     @property
     def needs(self) -> str:
+        if self.collection == REDUCED:
+            return "a generator's records in HepMC, for `hepreco filter`"
         return ", ".join(sorted(tree_branches(self.collection, self.vertices)))
 
     @property
@@ -145,15 +159,26 @@ class FilterCard(Card):
         `costs` tunes `keep` to other stage times, and `seed` gives other draws. With `reweight`, a further field of
         that name holds the weights after a cut on the score, which need events that have been simulated.
         """
-        inputs = features(events, self.collection, self.vertices)
-        score = np.ones(len(events))  # an event that cannot be scored is kept
-        for batch, outputs in run_batches(network, inputs):
-            score[batch] = outputs["score"][:, 0]
-        keep = np.where(inputs.counts > 0, self.keep(score, Costs.model_validate(costs or self.costs)), 1)
+        if self.collection == REDUCED and REDUCED not in events.fields:
+            raise HeprecoError("this filter was trained on HepMC records, and is applied to such by `hepreco filter`")
+        score = self._score(network, events)
+        is_scored, score = np.isfinite(score), np.nan_to_num(score, nan=1)  # an event that cannot be scored is kept
+        keep = np.where(is_scored, self.keep(score, Costs.model_validate(costs or self.costs)), 1)
         # The score's own bits tell events apart in files without event numbers.
         drawn = keyed_random.uniform(seed, *(event_ids(events) or [score])) < keep
         fields = {"score": score, "keep": keep, "weight": drawn / keep}
         return ak.zip(fields | ({"reweight": self.reweight(events, selection, score)} if reweight else {}))
+
+    def score_records(self, network: Network, records: Records) -> Array:
+        """Each event's probability of passing, or NaN if it cannot be scored."""
+        particles = as_collection(records, self.collection, self.reduction)
+        return self._score(network, ak.zip({self.collection: particles}, depth_limit=1))
+
+    def _score(self, network: Network, events: ak.Array) -> Array:
+        score = np.full(len(events), np.nan)
+        for batch, outputs in run_batches(network, features(events, self.collection, self.vertices)):
+            score[batch] = outputs["score"][:, 0]
+        return score
 
     def keep(self, score: Array, costs: Costs) -> Array:
         """The probability with which an event of each score is kept."""

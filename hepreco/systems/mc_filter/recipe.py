@@ -1,5 +1,6 @@
 """The recipe of the generator-level filter, and the boosted trees that reweight after a cut on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -11,8 +12,10 @@ from scipy.special import expit, logit
 from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
+from hepreco.paths import expand
 from hepreco.physics.arrays import Array, flat
-from hepreco.physics.formulas import Formula
+from hepreco.physics.formulas import Formula, conjuncts
+from hepreco.settings import Location, OneOrMore
 from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.mc_filter.card import (
     FilterCard,
@@ -20,12 +23,15 @@ from hepreco.systems.mc_filter.card import (
     Reweighting,
     ScoreSpectrum,
     Variable,
+    as_collection,
     branches_for,
     features,
     scope_for,
     values_of,
 )
-from hepreco.systems.mc_filter.network import PRESETS, TreeNetwork, TreeSize
+from hepreco.systems.mc_filter.labels import Labels, Missing, Targets, paired
+from hepreco.systems.mc_filter.network.tree import PRESETS, TreeNetwork, TreeSize
+from hepreco.systems.mc_filter.reduction import FROM_RECORDS, REDUCED, Reduction
 from hepreco.systems.mc_filter.sampling import Costs
 from hepreco.training.boosting import boost
 from hepreco.training.data import Dataset, Examples
@@ -34,6 +40,8 @@ from hepreco.training.settings import Training, or_preset
 
 _MIN_FOR_REWEIGHTING = 200  # validation events that pass
 _EVENTS_IN_A_LEAF = 40
+_FOR_RECORDS = {"batch_size": 128}  # they are costly, and so few
+_JOINED = "joinedTargets"  # the field in which a record carries what its labels say
 
 
 class FilterTraining(Training):
@@ -44,9 +52,14 @@ class FilterTraining(Training):
     """Whether the event passes the skim: a branch, `selected` for the selection, or any cut."""
     probability: Formula | None = None
     """The probability of passing, where it is known: a target with far less noise than the label."""
+    labels: OneOrMore[Location] = Field((), exclude=True)
+    """A later stage's files, in which the label is evaluated. The training's inputs are then HepMC records."""
+    missing: Missing = "refuse"
+    """What becomes of a record that those files lack."""
     collection: str = "GenPart"
+    reduction: Reduction = Reduction()
     vertices: bool = False
-    loss: Literal["cross-entropy", "speedup"] = "cross-entropy"
+    loss: Literal["cross-entropy", "sampling", "speedup"] = "cross-entropy"
     costs: Costs = Costs()
     floor: Floor = 0.01
     reweight: dict[str, Formula] = Field({})
@@ -54,6 +67,25 @@ class FilterTraining(Training):
     spectators: dict[str, Formula] = Field({})
     """Further variables to check for bias."""
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _records_are_reduced(cls, given: Any) -> Any:
+        return (
+            {"collection": REDUCED, **_FOR_RECORDS} | given
+            if isinstance(given, dict) and given.get("labels")
+            else given
+        )
+
+    @model_validator(mode="after")
+    def _fits_records(self) -> Self:
+        if self.labels and self.collection not in FROM_RECORDS:
+            raise ValueError(f"with labels, the collection must be one of {', '.join(FROM_RECORDS)}")
+        if self.labels and self.augmentation.moves_jets:
+            raise ValueError("with labels, there is no augmentation")
+        if self.collection == REDUCED and (self.vertices or self.network.acceptance):
+            raise ValueError(f"vertices and network.acceptance need a decay tree, which {REDUCED} is not")
+        return self
 
     @model_validator(mode="after")
     def _variables_differ(self) -> Self:
@@ -77,13 +109,41 @@ class FilterRecipe(Recipe):
         return [self.settings.label, self.settings.probability or "0", *self.variables.values()]
 
     @property
+    def conditions(self) -> list[str]:
+        """The parts of the label that are also learned one by one."""
+        parts = conjuncts(self.settings.label)
+        return parts if len(parts) > 1 else []
+
+    @property
     def branches(self) -> set[str]:
         settings = self.settings
         return branches_for(settings.collection, settings.vertices, self.formulas, settings.selection)
 
-    def examples(self, events: ak.Array, path: str) -> Examples:
+    def joined(self, paths: list[str]) -> Iterator[tuple[str, ak.Array]] | None:
+        return self._labelled_records(paths) if self.settings.labels else None
+
+    def _labelled_records(self, paths: list[str]) -> Iterator[tuple[str, ak.Array]]:
         settings = self.settings
-        trees = features(events, settings.collection, settings.vertices)
+        for own_records, own_labels in paired(paths, expand(settings.labels)):
+            labels = Labels(own_labels, settings.layout, self.branches | settings.selection.branches(), self._targets)
+            for path, records, used, targets in labels.joined(own_records, settings.missing):
+                if not len(used):
+                    continue
+                particles = as_collection(records, settings.collection, settings.reduction)[used]
+                fields = {settings.collection: particles, _JOINED: ak.Array(targets), "event": records.numbers[used]}
+                yield path, ak.zip(fields, depth_limit=1)
+
+    def examples(self, events: ak.Array, path: str) -> Examples:
+        trees = features(events, self.settings.collection, self.settings.vertices)
+        if _JOINED in events.fields:
+            targets = {name: ak.to_numpy(events[_JOINED][name]) for name in events[_JOINED].fields}
+        else:
+            targets = self._targets(events)
+        usable = np.flatnonzero(trees.counts)
+        return Examples(trees.of_events(usable), {name: column[usable] for name, column in targets.items()}, usable)
+
+    def _targets(self, events: ak.Array) -> Targets:
+        settings = self.settings
         scope = scope_for(events, settings.selection, self.formulas)
         # In a sample that was filtered itself, each event stands for those that were dropped.
         weight = flat(events["filterWeight"]) if "filterWeight" in events.fields else np.ones(len(events), np.float32)
@@ -96,8 +156,10 @@ class FilterRecipe(Recipe):
         if not np.all((target >= 0) & (target <= 1)):
             raise HeprecoError(f"the probability '{settings.probability}' must be from 0 to 1 in every event")
         targets["target"] = target.astype(np.float32)
-        usable = np.flatnonzero(trees.counts)
-        return Examples(trees.of_events(usable), {name: column[usable] for name, column in targets.items()}, usable)
+        if self.conditions:
+            targets["conditions"] = np.stack(list(map(scope.per_event, self.conditions)), axis=1, dtype=np.float32)
+            targets["simulated"] = np.ones(len(events), np.float32)  # of a missing event, only the label is known
+        return targets
 
     def balanced(self, data: Dataset) -> dict[str, Array]:
         targets = data.examples.targets
@@ -118,13 +180,26 @@ class FilterRecipe(Recipe):
 
     def network(self, data: Dataset) -> nn.Module:
         sample = data.examples.sample(data.training, 5000)["objects"]
-        return TreeNetwork(self.settings.network, sample, float(data.examples.targets["rate"][0]))
+        return TreeNetwork(self.settings.network, sample, float(data.examples.targets["rate"][0]), len(self.conditions))
 
     def loss(self, network: TreeNetwork, batch: dict[str, Tensor]) -> Tensor:
-        logits, passes, weight = network.logit(batch["objects"])[:, 0], batch["target"], batch["weight"]
+        logits, conditions = network.logits(batch["objects"])
+        loss = self._loss_of_passing(network, logits[:, 0], batch)
+        if conditions is None or not network.training:
+            return loss
+        weight = (batch["weight"] * batch["simulated"])[:, None]
+        each = nn.functional.binary_cross_entropy_with_logits(conditions, batch["conditions"], weight)
+        return loss + each * conditions.shape[1]
+
+    def _loss_of_passing(self, network: TreeNetwork, logits: Tensor, batch: dict[str, Tensor]) -> Tensor:
+        passes, weight = batch["target"], batch["weight"]
         if self.settings.loss == "cross-entropy":
             return nn.functional.binary_cross_entropy_with_logits(logits, passes, weight)
         costs, floor = self.settings.costs, self.settings.floor
+        if self.settings.loss == "sampling":
+            # With q = sqrt(score), the time spent plus the variance left. It is least where the score is right.
+            root = (logits.sigmoid() + floor**2).sqrt()
+            return (weight * (root + (passes + floor**2) / root)).mean()
         keep = floor + (1 - floor) * logits.sigmoid()
         means = torch.stack([(weight * keep).mean(), (weight * passes / keep / batch["rate"]).mean()])
         # The speedup is a ratio of means over all events, but a batch has one multiplicity. So this is the tangent
@@ -157,6 +232,7 @@ class FilterRecipe(Recipe):
             provenance=provenance,
             collection=settings.collection,
             vertices=settings.vertices,
+            reduction=settings.reduction,
             label=settings.label,
             variables={
                 name: Variable(value=formula, range=_range(column), reweighted=name in settings.reweight)
@@ -164,7 +240,7 @@ class FilterRecipe(Recipe):
             },
             costs=settings.costs,
             floor=settings.floor,
-            spectrum=spectrum if settings.loss == "cross-entropy" else None,
+            spectrum=None if settings.loss == "speedup" else spectrum,
             reweighting=self._reweighting(score, passes, weight, values) if settings.reweight else None,
         )
 

@@ -1,12 +1,17 @@
 """Importance sampling of generated events: what it gains, and the keep probabilities that gain most."""
 
+import math
+import zlib
 from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from hepreco.physics import keyed_random
 from hepreco.physics.arrays import Array
 from hepreco.settings import Settings
+
+_STRATA_IN_AN_OCTAVE = 2
 
 
 class Costs(Settings):
@@ -43,3 +48,26 @@ def best_scale(score: Array, weight: Array, passing_weight: Array, costs: Costs,
         costs.sampling_speedup(keep_probability(score, scale, floor), weight, passing_weight) for scale in scales
     ]
     return float(scales[np.argmax(speedups)])
+
+
+class SystematicDraws:
+    """Keeps each event of a stream with its own probability, and keeps the sum of weights nearly as it was.
+
+    Among events that would get about the same weight, the probabilities add up from a random start, and an event is
+    kept whenever the sum passes a whole number. Independent draws would leave the sum of weights, which normalises
+    the sample, to the luck of a few events with large weights.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._sums: dict[tuple[bool, int], float] = {}
+
+    def keeps(self, probability: float, weight: float, content: bytes | memoryview) -> bool:
+        """`content` sets the random start, so that jobs with the same seed do not share theirs."""
+        if probability >= 1:
+            return True
+        stratum = weight < 0, round(_STRATA_IN_AN_OCTAVE * math.log2(abs(weight) / probability or 1))
+        if stratum not in self._sums:
+            self._sums[stratum] = float(keyed_random.uniform(self._seed, zlib.crc32(content))[0])
+        is_kept, self._sums[stratum] = divmod(self._sums[stratum] + probability, 1)
+        return bool(is_kept)

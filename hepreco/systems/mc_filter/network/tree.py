@@ -1,18 +1,21 @@
 """The filter's network: graph attention on a decay tree, with a global state that each layer updates."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from hepreco.physics.arrays import Array
+from hepreco.systems.mc_filter.network import candidates
 from hepreco.training.attention import AttentionSize, mlp
 from hepreco.training.normalisation import Normalisation
 
 _KNOWN_PARTICLES = 64
 _PDG_WIDTH = 8
+_RARE = -8.0  # the logit from which one particle's part of the odds starts
+_Angle = Annotated[float, Field(ge=0, le=180)]
 
 
 class TreeSize(AttentionSize):
@@ -20,18 +23,24 @@ class TreeSize(AttentionSize):
     width: PositiveInt = 32
     hidden: PositiveInt = 64
     layers: PositiveInt = 3
+    acceptance: tuple[_Angle, _Angle] | None = None
+    """The detector's range of polar angles, in degrees. With it, the network is told of tag candidates."""
 
 
 PRESETS = {"small": TreeSize(), "gcn": TreeSize(body="gcn"), "belle2": TreeSize(width=128, hidden=128, layers=6)}
 
 
 class TreeNetwork(nn.Module):
-    """`sample` holds rows of the training features, for the inputs' scales and the commonest PDG codes."""
+    """`sample` holds rows of the training features, for the inputs' scales and the commonest PDG codes.
+
+    If the label joins `n_conditions` with `and`, each has an output of its own, and the odds of passing are
+    proportional to the product of their probabilities. Few events pass a rare selection, but many teach each part.
+    """
 
     codes: Tensor
     running: Tensor
 
-    def __init__(self, size: TreeSize, sample: Array, pass_rate: float) -> None:
+    def __init__(self, size: TreeSize, sample: Array, pass_rate: float, n_conditions: int = 0) -> None:
         super().__init__()
         codes, counts = np.unique(sample[:, 0], return_counts=True)
         self.register_buffer("codes", torch.from_numpy(codes[np.argsort(-counts, kind="stable")[:_KNOWN_PARTICLES]]))
@@ -43,13 +52,18 @@ class TreeNetwork(nn.Module):
             (_Attention if size.body == "attention" else _Convolution)(size) for _ in range(size.layers)
         )
         self.out = nn.Sequential(nn.LayerNorm(size.width), mlp(size.width, size.hidden, 1))
-        self.prior = float(np.log(pass_rate / (1 - pass_rate)))
+        self.prior = float(np.log(pass_rate / (1 - pass_rate)) + n_conditions * np.log(2))
+        self.conditions = None
+        if n_conditions:
+            self.conditions = nn.Sequential(nn.LayerNorm(size.width), mlp(size.width, size.hidden, n_conditions))
+        self.tags = _Tags(size, size.acceptance) if size.acceptance else None
         self.register_buffer("running", torch.ones(2))  # E[q] and E[1/q | passes], for the speedup as a loss
 
     def forward(self, objects: Tensor) -> Tensor:
-        return self.logit(objects).sigmoid()
+        return self.logits(objects)[0].sigmoid()
 
-    def logit(self, objects: Tensor) -> Tensor:
+    def logits(self, objects: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Of passing, and of each condition."""
         index = torch.arange(objects.shape[1], device=objects.device, dtype=objects.dtype)
         daughters = (objects[:, None, :, 1] == index[:, None]).to(objects.dtype)
         family = descendants = (daughters + (index == index[:, None])).clamp(max=1)
@@ -60,11 +74,36 @@ class TreeNetwork(nn.Module):
         is_decayed = (daughters @ torch.ones_like(objects[..., :1])).clamp(max=1)
         kind = self.pdg((objects[..., :1] == self.codes).to(objects.dtype))
         nodes = self.embed(torch.cat([kind, self.normalise(objects[..., 2:]), is_decayed], -1))
+        if self.tags is not None:
+            sums = self.tags.candidates(objects, daughters, descendants, is_decayed)
+            nodes = nodes + self.tags.embed(sums)
         state = torch.zeros_like(nodes[:, :1])
         for layer in self.layers:
             nodes, state = layer(nodes, state, neighbours, descendants)
-        logit: Tensor = self.out(state[:, 0]) + self.prior
-        return logit
+        logit = self.out(state[:, 0]) + self.prior
+        if self.tags is not None:
+            logit = torch.cat([logit, self.tags.logits(sums, nodes)], 1).logsumexp(1, keepdim=True)
+        if self.conditions is None:
+            return logit, None
+        conditions = self.conditions(state[:, 0])
+        return logit - nn.functional.softplus(-conditions).sum(1, keepdim=True), conditions
+
+
+class _Tags(nn.Module):
+    """An event can pass because one particle is lost, or lands on the wrong side. Each adds its own odds of that."""
+
+    def __init__(self, size: TreeSize, acceptance: tuple[float, float]) -> None:
+        super().__init__()
+        self.candidates = candidates.Candidates(acceptance)
+        self.embed = nn.Linear(candidates.N_FEATURES, size.width, bias=False)
+        nn.init.zeros_(self.embed.weight)  # so that a fine-tuning starts where a network without this part ended
+        self.norm = nn.LayerNorm(size.width)
+        self.first = nn.Linear(candidates.N_FEATURES + size.width, size.hidden)
+        self.out = mlp(size.hidden, size.hidden, 1)
+
+    def logits(self, sums: Tensor, nodes: Tensor) -> Tensor:
+        logits: Tensor = self.out(self.first(torch.cat([sums, self.norm(nodes)], -1)).relu())
+        return (logits + _RARE * (3 - 2 * sums[..., :1]))[..., 0]  # an unseen particle adds next to nothing
 
 
 class _Attention(nn.Module):
