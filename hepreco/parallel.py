@@ -9,7 +9,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import BrokenExecutor, Executor, Future
-from typing import Self, TypeVar
+from functools import lru_cache, partial
+from typing import Any, Self, TypeVar
 
 import cloudpickle
 import loky
@@ -45,10 +46,11 @@ class Processes:
         if self._workers == 1 or (is_little and not self._has_worked):
             yield from map(function, items)
             return
-        cloudpickle.dumps(function)  # here, where an error keeps its message; the pool would hide it
+        # Once, and not with each item; and here, where an error keeps its message, which the pool would hide.
+        sent = partial(_call, cloudpickle.dumps(function))
         self._has_worked = True
         try:
-            yield from ordered_map(self._started(), function, items, 3 * self._workers)
+            yield from ordered_map(self._started(), sent, items, 3 * self._workers)
         except BrokenExecutor:
             raise HeprecoError("a worker process died, perhaps for lack of memory") from None
 
@@ -69,6 +71,13 @@ def ordered_map(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+_unpickled = lru_cache(maxsize=1)(cloudpickle.loads)
+
+
+def _call(function: bytes, item: Any) -> Any:
+    return _unpickled(function)(item)
 
 
 def _imported(module: str) -> None:

@@ -33,7 +33,7 @@ class Triplets(processor.ProcessorABC):
         ws = ws[ak.fill_none(abs(ws.distinctParent.pdgId) == 6, False) & ak.all(abs(ws.children.pdgId) < 6, axis=2)]
         ws = ws[ak.num(ws.children, axis=2) == 2]
         tops = ws.distinctParent
-        quarks = ak.firsts(tops.children[abs(tops.children.pdgId) < 6], axis=2), *(ws.children[..., k] for k in (0, 1))
+        quarks = ak.firsts(tops.children[abs(tops.children.pdgId) < 6], axis=2), *(ws.children[:, :, k] for k in (0, 1))
 
         places = []
         for quark in quarks:
