@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 import uproot
-from helpers import SAMPLE, assert_same_results, branches, refused, run, write
+from helpers import OTHER_SAMPLE, SAMPLE, assert_same_results, branches, refused, run, write
 
 import hepreco
 from hepreco.io import root
@@ -21,6 +21,7 @@ from hepreco.physics.formulas.objects import Source
 from hepreco.report import bins
 from hepreco.report.data_mc import poisson_interval
 from hepreco.running import checkpoint
+from hepreco.running.processor import DatasetProcessor
 from hepreco.running.view import View
 
 TT = {"tt": {"files": str(SAMPLE)}}
@@ -172,3 +173,12 @@ def test_branches_of_one_kind_share_a_type_and_others_do_not(tmp_path):
 def test_the_intervals_of_data_are_hists():
     counts = np.array([0.0, 1, 2, 30, 1e6])
     np.testing.assert_allclose(poisson_interval(counts), hist.intervals.poisson_interval(counts), rtol=1e-9)
+
+
+def test_a_tiny_file_is_processed_once_although_the_run_is_tried_first(tmp_path, monkeypatch):
+    sizes, process = [], DatasetProcessor.process
+    monkeypatch.setattr(DatasetProcessor, "process", lambda self, e: sizes.append(len(e)) or process(self, e))
+    datasets = {"tiny": {"files": write(tmp_path / "a.root", branches(OTHER_SAMPLE, stop=100))}, **TT}
+    in_chunks = run(tmp_path, datasets=datasets, options={"chunk_size": 2000})
+    assert sizes == [100, 16, 2000, 1000]
+    assert_same_results(in_chunks, run(tmp_path, datasets=datasets))

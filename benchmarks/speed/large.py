@@ -48,30 +48,29 @@ def _events_alone(path):
         run.job(Entries.of(name, file, 0, file.n_events))
 
 
-def without_figures(inputs):
+def on_one_core(inputs):
     path = analysis(inputs)
-    (cost,) = as_commands(command(inputs, path, "--workers", 1, "--no-plots"), repeats=1)
     run = partial(hepreco.run, output=inputs.output, workers=1, plots=False)
     run(analysis(inputs, 1))  # start-up
     events, whole = in_python(partial(_events_alone, path), partial(run, path), repeats=1, warm=True)
     start = time.process_time()
     hepreco.Results.load(inputs.output).datasets["sample_7"].histograms["met"]
     loading = time.process_time() - start
-    yield f"large analysis: {whole:.1f} s, {whole / events:.2f} times its events' time, in {cost.gigabytes:.2f} GB"
+    yield f"large analysis: {whole:.1f} s, {whole / events:.2f} times its events' time"
     sizes = (
         f"{name} {(inputs.output / name).stat().st_size / 1e6:.0f} MB"
         for name in ("results.json", "histograms.parquet", "templates.root")
     )
     yield f"large analysis: {', '.join(sizes)}; one histogram loads in {loading:.2f} s"
 
-
-def figures(inputs):
-    results = hepreco.run(analysis(inputs), inputs.output, workers=1, plots=False)
+    results = hepreco.Results.load(inputs.output)
     plots = [plot for gallery in Report(results, []).galleries() for plot in gallery.plots]
-    (some,) = in_python(lambda: [render(results.style, plot) for plot in plots[::20]], repeats=1)
-    yield f"large analysis: {some / len(plots[::20]):.2f} s for each of {len(plots)} figures"
+    (some,) = in_python(lambda: [render(results.style, plot) for plot in plots[::30]], repeats=1)
+    yield f"large analysis: {some / len(plots[::30]):.2f} s for each of {len(plots)} figures"
 
 
 def workers(inputs):
-    one, two = as_commands(*(command(inputs, analysis(inputs), "--workers", n) for n in (1, 2)), repeats=1)
-    yield f"large analysis with its figures, by the clock: {one.wall:.0f} s on one worker, and {two.wall:.0f} s on two"
+    jobs = (1, "--no-plots"), (1,), (2,)
+    bare, one, two = as_commands(*(command(inputs, analysis(inputs), "--workers", *job) for job in jobs), repeats=1)
+    yield f"large analysis, by the clock: {bare.wall:.0f} s and {bare.gigabytes:.2f} GB without figures"
+    yield f"large analysis with its figures: {one.wall:.0f} s on one worker, and {two.wall:.0f} s on two"

@@ -1,5 +1,6 @@
 """Medians of repeated runs. Jobs that are compared take turns, so the machine's changes of pace hit them alike."""
 
+import gc
 import os
 import statistics
 import subprocess
@@ -21,6 +22,7 @@ def in_python(*functions, repeats=REPEATS, warm=False):
     """The CPU seconds of each, after one call that is not counted, unless they are `warm` already."""
 
     def once(function):
+        gc.collect()  # or one job would pay for another's garbage
         start = time.process_time()
         function()
         return time.process_time() - start

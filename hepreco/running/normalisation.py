@@ -25,7 +25,7 @@ def blinded_regions(plan: Plan, sums: dict[str, Sums]) -> list[str]:
 
 
 def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) -> DatasetResult:
-    """One dataset's result. What was lost or left out is added to `notes`."""
+    """One dataset's result. To save memory, the histograms of `every` are scaled in place. Losses go into `notes`."""
     analysis, sums = plan.analysis, every[name]
     lost = plan.lost[name] + [Loss(**loss) for loss in sums.get("lost", ())]
     if lost and not sums.get("entries"):
@@ -51,10 +51,11 @@ def normalised(plan: Plan, name: str, every: dict[str, Sums], notes: list[str]) 
     def scaled(histograms: dict[str, Any], *, by_region: bool = False) -> dict[str, Any]:
         if not by_region:
             return {key: histogram * nominal_scale for key, histogram in histograms.items()}
-        results = {key: histogram * scale for key, histogram in finished(histograms).items()}
+        results = finished(histograms)
         for histogram in results.values():
-            for region in hidden:
-                for part in sums_of(histogram):
+            for part, factor in zip(sums_of(histogram), (scale, scale * scale), strict=True):
+                part *= factor
+                for region in hidden:
                     part[histogram.axes["region"].index(region)] = 0
         return results
 

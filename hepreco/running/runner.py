@@ -39,7 +39,8 @@ from hepreco.running.survey import Survey
 from hepreco.running.variations import changes_the_jets, left_alone, unvaried_message
 from hepreco.systems import BY_TASK
 
-_DRY_RUN_EVENTS = 16
+_DRY_RUN_EVENTS, _TINY = 16, 2000
+_Place = tuple[str, str, int, int]
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Entries:
     """These entries' part of the file's Runs tree."""
     events: ak.Array | None
     """Where they have been read already."""
+
+    @property
+    def place(self) -> _Place:
+        return self.dataset, self.path, self.start, self.stop
 
     @classmethod
     def of(cls, dataset: str, file: Survey, start: int, stop: int) -> "Entries":
@@ -142,21 +147,26 @@ class Run:
             files[:] = [replace(file, events=None) for file in files]
         self._executor = Processes(1)
 
-    def dry_run(self, chunk_size: int = 0) -> None:
+    def dry_run(self, chunk_size: int = 0) -> dict[_Place, Sums]:
         """Process a few events of each kind of file, which finds missing branches and faulty formulas.
 
-        A run that fits in one chunk finds them as soon without.
+        A run that fits in one chunk finds them as soon without. A tiny file takes no longer whole, and its sums are
+        returned, so that it need not be processed again.
         """
         kinds = {(name, file.branches): file for name, file in self.plan.each_file() if file.n_read}
-        first = [(name, file, file.ranges[0][0]) for (name, *_), file in kinds.items()]
-        few = [
-            Entries.of(name, file, start, min(start + _DRY_RUN_EVENTS, file.n_events)) for name, file, start in first
-        ]
+        few, tried = [], []
+        for (name, _), file in kinds.items():
+            start, stop = file.ranges[0]
+            few.append(Entries.of(name, file, start, min(start + _DRY_RUN_EVENTS, stop)))
+            tried.append(Entries.of(name, file, start, stop) if stop - start <= min(_TINY, chunk_size) else few[-1])
+        found = {}
         if sum(file.n_read for _, file in self.plan.each_file()) > chunk_size:
-            for _ in self._executor.map(self.job, few):
-                pass
+            for entries, sums in zip(tried, self._executor.map(self.job, tried), strict=True):
+                if entries.stop - entries.start > _DRY_RUN_EVENTS:
+                    found[entries.place] = sums
         for entries in few:
             self._check_that_functions_read_only_what_is_varied(entries)
+        return found
 
     def _check_that_functions_read_only_what_is_varied(self, entries: Entries) -> None:
         """What a function reads cannot be seen in advance, so it is tried without the unvaried collections."""
@@ -183,16 +193,17 @@ class Run:
     def process(self, output: Path, staging: Path, chunk_size: int) -> tuple[Results, Checkpoint]:
         """Friend trees and skims go to `staging`. The caller removes the checkpoint once the results are safe."""
         chunks = self._chunks(chunk_size)
-        self.dry_run(chunk_size)
+        ready = self.dry_run(chunk_size)
         # There is no telling whether a user's function still does what it did.
         has_code = self._variations or any(processor.has_functions for processor in self.job.processors.values())
         conditions = uuid.uuid4().hex if has_code else fingerprint(self.plan, self.models, chunk_size)
         checkpoint = Checkpoint(output, conditions, self.plan.files)
         resumed, sums = checkpoint.done, checkpoint.sums
         parts = {kind: Parts(checkpoint.folder, kind) for kind in ("friends", "skim")}
+        further = self._executor.map(self.job, [chunk for chunk in chunks[resumed:] if chunk.place not in ready])
         with progress_bar("Events", sum(chunk.stop - chunk.start for chunk in chunks[resumed:])) as advance:
-            for number, result in enumerate(self._executor.map(self.job, chunks[resumed:]), start=resumed):
-                chunk = chunks[number]
+            for number, chunk in enumerate(chunks[resumed:], start=resumed):
+                result = ready.pop(chunk.place, None) or next(further)
                 for kind, part in result.pop("parts", {}).items():
                     parts[kind].save(number, part)
                 checkpoint.add(chunk.dataset, result)
