@@ -95,8 +95,8 @@ def _as_objects(part: Table) -> Table:
 
 
 def _jets(particles: Table, rule: Reduction) -> Table:
-    columns = (particles[name] for name in ("pt", "eta", "phi", "px", "py", "pz"))
-    seed = _cones(particles.offsets, *columns, _SEED * rule.min_pt, rule.radius)
+    pt, eta, phi, px, py, pz = (particles[name] for name in ("pt", "eta", "phi", "px", "py", "pz"))
+    seed = _cones(particles.offsets, pt, eta, phi, px, py, pz, _SEED * rule.min_pt, rule.radius)
     sums = {name: np.bincount(seed, particles[name], particles.n_rows + 1)[:-1] for name in _MOMENTUM}
     return _with_directions(Table(particles.offsets, sums).where(sums["px"] ** 2 + sums["py"] ** 2 >= rule.min_pt**2))
 
