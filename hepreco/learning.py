@@ -125,11 +125,13 @@ def _over_inherited(given: dict[str, Any], card: Card) -> dict[str, Any]:
     """A fine-tuning's settings. It takes over those that belong to the model's own system, but not the common ones."""
     from hepreco.training.settings import Training
 
-    fields = BY_TASK[card.task].recipe.settings_class.model_fields
+    settings_class = BY_TASK[card.task].recipe.settings_class
+    fields = settings_class.model_fields
     # A mapping of the user's own names, such as a filter's variables, is replaced as a whole.
     replaced = {key for key in given.keys() & fields.keys() if get_origin(fields[key].annotation) is dict}
     stored = card.provenance.get("settings", {})
-    inherited = {key: stored[key] for key in stored.keys() - Training.model_fields.keys() - replaced}
+    left_out = {*Training.model_fields, *settings_class.not_inherited, *replaced}
+    inherited = {key: stored[key] for key in stored.keys() - left_out}
     return merged(inherited | {"learning_rate": _FINE_TUNING_RATE}, given)
 
 

@@ -1,6 +1,7 @@
 """Event classifiers, augmentation, and robustness scans."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
 import hepreco
+from hepreco.model import SHIPPED
 
 
 @pytest.fixture(scope="module")
@@ -132,15 +134,17 @@ def test_a_scan_equals_the_efficiencies_from_the_events(files, tmp_path):
         kept = hepreco.Selection()(events).passed & ~ak.is_none(score)
         return ak.drop_none(score[kept]).to_numpy(), events.genWeight[kept].to_numpy()
 
-    def passing(path, cut_from):
+    def passing(path, cut_from, selected_at=0.2):
         (score, weight), (background, its_weight) = scores(path, 0.2), scores(files[1], cut_from)
         cut = np.quantile(background, 0.99, weights=its_weight, method="inverted_cdf")
-        return np.average(score > cut, weights=weight)
+        return weight[score > cut].sum() / scores(path, selected_at)[1].sum()
 
     point = json.loads((tmp_path / "summary.json").read_text())["robustness"]["signal"]["ttdm"][1]
     assert (point["variation"], point["size"]) == ("jet_scale", 0.2)
-    expected = [passing(files[0], 0), passing(files[1], 0), passing(files[0], 0.2)]
+    expected = [passing(files[0], 0), passing(files[1], 0), passing(files[0], 0.2), passing(files[1], 0, 0)]
     assert [m["value"] for m in point["metrics"].values()] == pytest.approx(expected, rel=0.08)
+    _, fraction, _, whole = (m["value"] for m in point["metrics"].values())
+    assert whole / fraction == pytest.approx(expected[3] / expected[1])
 
 
 def test_tops_and_taggers_are_scanned_too(tracks_file, tmp_path):
@@ -177,10 +181,11 @@ def test_the_studies_run(dark_matter, tmp_path):
         assert done.returncode == 0, done.stderr
         return json.loads((tmp_path / "out.json").read_text())
 
-    rows = study("systematics.py", "--masses", 100, "--algorithms", "fisher", "--seeds", 1)
-    assert len(rows) == 5 * 7
-    assert all(row["background, fixed cut"] > 0.012 for row in rows if row["size"] == 0.5)
-    (tmp_path / "quick.yaml").write_text("{network: fisher, epochs: 2, augmentation: {jet_scale: 0.2}}")
-    fits = study("systematics_fit.py", "--experiments", 3, "--settings", tmp_path / "quick.yaml")
-    assert len(fits) == 3
-    assert all(0 < fit["error_with_known_scale"] < fit["error"] for fit in fits.values())
+    rows = study("systematics.py", "--set-ups", "ours", "--algorithms", "bdt")
+    assert len(rows) == 2 * 6
+    assert all(row["background, fixed cut"][0] > 0.012 for row in rows if row["size"] == 0.5)
+    for training in ("nominal", "augmented", "steady_scores", "steady"):  # models that are there are not trained again
+        shutil.copy(SHIPPED / "ttdm.onnx", dark_matter / f"classifiers/ours_mlp_{training}.onnx")
+    found = study("systematics_fit.py", "--experiments", 50)["steady"]
+    assert 0 < found["error_with_unlimited_simulation"] < found["error"]
+    assert 0 < found["error_with_known_scale"] < found["error"]

@@ -196,7 +196,7 @@ def test_a_selection_that_a_model_cannot_store_is_refused_at_once():
 
 def test_a_fine_tuning_on_other_variables_measures_their_scales():
     ttdm = hepreco.Model.load("ttdm")
-    recipe = load_recipe(start_from="ttdm", background=OTHER_SAMPLE, variables=["met.pt * 1000"] * 17)
+    recipe = load_recipe(start_from="ttdm", background=OTHER_SAMPLE, variables=["met.pt * 1000"] * 20)
     network = recipe.network(Replicas([SAMPLE], recipe).load())
     Start("ttdm", ttdm.onnx, ttdm.card.provenance).load_into(network, recipe)
     assert network.layers[0].scale.min() > 1000

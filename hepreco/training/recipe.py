@@ -49,6 +49,15 @@ class Recipe(ABC):
     def examples(self, events: ak.Array, path: str) -> Examples:
         """The features and targets in one chunk of the file `path`. The features are the column `objects`."""
 
+    @property
+    def pairs_replicas_for(self) -> str | None:
+        """The setting that has the loss compare each varied example with its nominal form, if one is given."""
+        return None
+
+    def paired(self, varied: Examples, nominal: Examples, sigmas: Array) -> Examples:
+        """The examples for such a loss, from one chunk. `sigmas` holds the drawn shifts, as (events, variations)."""
+        raise NotImplementedError
+
     def worth_varying(self, events: ak.Array) -> Array | None:
         """The events that any variation of the jets could make an example of, if that is not all of them."""
         return None

@@ -7,7 +7,8 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from hepreco.errors import naming
+from hepreco.errors import HeprecoError, naming
+from hepreco.physics.arrays import Array
 from hepreco.physics.collections import with_collections
 from hepreco.physics.variations import JetVariation, Variation, applied
 from hepreco.training.data import Dataset, Examples, Spool
@@ -36,6 +37,11 @@ class Replicas:
         self.recipe, self.variations = recipe, variations or {}
         self.differ = bool(variations) or recipe.settings.augmentation.moves_jets
         """Whether one replica differs from the next."""
+        if recipe.pairs_replicas_for and not self.differ:
+            raise HeprecoError(
+                f"{recipe.pairs_replicas_for} compares events with their varied replicas; "
+                "give augmentation, or variations of your own"
+            )
         self.useful_files: set[str] = set()
         """Those that have given an example."""
         self._settings, self._scratch = recipe.settings, scratch
@@ -76,21 +82,33 @@ class Replicas:
 
     def _examples(self, chunk: Chunk, rng: np.random.Generator | None) -> Examples:
         with naming(chunk.path):
-            part = self.recipe.examples(chunk.events if rng is None else self._varied(chunk.events, rng), chunk.path)
+            part = self.recipe.examples(chunk.events, chunk.path) if rng is None else self._replica(chunk, rng)
         if len(part):
             self.useful_files.add(chunk.path)
         return replace(part, event=chunk.numbers[part.event])
+
+    def _replica(self, chunk: Chunk, rng: np.random.Generator) -> Examples:
+        events, sigmas = self._varied(chunk.events, rng)
+        varied = self.recipe.examples(events, chunk.path)
+        if not self.recipe.pairs_replicas_for:
+            return varied
+        return self.recipe.paired(varied, self.recipe.examples(chunk.events, chunk.path), sigmas)
 
     def _balanced(self, data: Dataset) -> Dataset:
         targets = data.examples.targets | self.recipe.balanced(data)
         return replace(data, examples=replace(data.examples, targets=targets))
 
-    def _varied(self, events: ak.Array, rng: np.random.Generator) -> ak.Array:
-        sizes = self._settings.augmentation
+    def _varied(self, events: ak.Array, rng: np.random.Generator) -> tuple[ak.Array, Array]:
+        """Also the shifts in standard deviations, as (events, variations). A smearing is always applied in full."""
+        sizes, sigmas = self._settings.augmentation, []
         if sizes.moves_jets:
-            shift = np.maximum(sizes.jet_scale * rng.normal(size=len(events)), -0.9)
+            drawn = rng.normal(size=len(events))
+            sigmas += [drawn] if sizes.jet_scale else []
+            sigmas += [np.ones(len(events))] if sizes.jet_resolution else []
+            shift = np.maximum(sizes.jet_scale * drawn, -0.9)
             smear = JetVariation(resolution=sizes.jet_resolution, seed=int(rng.integers(2**62)))
             events = with_collections(smear(events, self._settings.selection, shift), **{JET_SCALE: ak.Array(shift)})
         for name, variation in self.variations.items():
-            events = applied(name, variation, events, rng.normal(size=len(events)))
-        return events
+            sigmas.append(rng.normal(size=len(events)))
+            events = applied(name, variation, events, sigmas[-1])
+        return events, np.reshape(sigmas, (len(sigmas), len(events))).T

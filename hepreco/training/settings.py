@@ -1,6 +1,6 @@
 """The settings that every training has. Each system's recipe adds its own."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -42,6 +42,8 @@ class Augmentation(Settings):
 
 
 class Training(Settings):
+    not_inherited: ClassVar[tuple[str, ...]] = ()
+    """A system's own settings that a fine-tuning does not take over from its model."""
     task: str
     start_from: ModelName | None = None
     augmentation: Augmentation = Augmentation()

@@ -86,14 +86,17 @@ $(WORK)/flavour.done: $(TAGGERS) $(call in_work,$(addsuffix _test.root,tt_tracks
 
 # Systematics-aware training
 
-ttDM_10 := ttDM -n 30000 --mediator-mass 10 --seed 115
-ttDM_500 := ttDM -n 30000 --mediator-mass 500 --seed 116
-dilepton_test := tt-dilepton -n 250000 --seed 215
-ttDM_100_test := ttDM -n 30000 --seed 216
-ttDM_10_test := ttDM -n 15000 --mediator-mass 10 --seed 217
-ttDM_500_test := ttDM -n 15000 --mediator-mass 500 --seed 218
+dilepton_test := tt-dilepton -n 200000 --seed 215
+ttDM_100_test := ttDM -n 20000 --seed 216
+dilepton_small := tt-dilepton -n 4000 --seed 119
+ttDM_100_small := ttDM -n 4000 --seed 120
+dilepton_particle := tt-dilepton -n 4000 --no-detector --seed 121
+ttDM_100_particle := ttDM -n 4000 --no-detector --seed 122
+dilepton_particle_test := tt-dilepton -n 14000 --no-detector --seed 217
+ttDM_100_particle_test := ttDM -n 2000 --no-detector --seed 218
 
-systematics-studies: $(WORK)/ttdm.done $(call in_work,$(foreach s,dilepton ttDM_10 ttDM_100 ttDM_500,$s.root $s_test.root))
+systematics-studies: $(WORK)/ttdm.done \
+	$(call in_work,$(foreach s,dilepton ttDM_100,$s.root $s_small.root $s_particle.root $s_particle_test.root))
 	$(RUN) processors/studies/systematics.py $(WORK) -o plots/results/systematics.json
 	$(RUN) processors/studies/systematics_fit.py $(WORK) -o plots/results/systematics_fit.json
 

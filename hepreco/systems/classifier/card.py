@@ -22,6 +22,8 @@ DILEPTON = (
     *(f"{name}_{part}" for name in ("jet1", "jet2", "lepton1", "lepton2") for part in ("pt", "eta", "along", "across")),
     "met",
 )
+# MET follows all jets, so their sum says how it moves with their scale. The sum has the soft and forward ones too.
+ALL_JETS = ("jets_along", "jets_across", "n_jets")
 
 
 class ClassifierCard(Card):
@@ -32,6 +34,8 @@ class ClassifierCard(Card):
     outputs: tuple[str, ...] = ("score",)
     variables: tuple[Formula, ...]
     """The formulas of the inputs. If there are none, the inputs are `DILEPTON`."""
+    all_jets: bool = False
+    """Whether `ALL_JETS` follow `DILEPTON`."""
     takes_jet_scale: bool
 
     @property
@@ -48,7 +52,8 @@ class ClassifierCard(Card):
         """
         if jet_scale and not self.takes_jet_scale:
             raise HeprecoError("this classifier was not trained with takes_jet_scale")
-        return as_awkward(self.score(network, features(events, selection(events), self.variables), jet_scale))
+        inputs = features(events, selection(events), self.variables, all_jets=self.all_jets)
+        return as_awkward(self.score(network, inputs, jet_scale))
 
     def score(self, network: Network, inputs: Table, jet_scale: float = 0) -> Array:
         """The network's score for each event, or NaN for an event without inputs."""
@@ -64,7 +69,7 @@ def as_awkward(scores: Array) -> ak.Array:
     return ak.zip({"score": masked(scores, ~np.isnan(scores))}, depth_limit=1)
 
 
-def features(events: ak.Array, objects: Objects, variables: Sequence[str]) -> Table:
+def features(events: ak.Array, objects: Objects, variables: Sequence[str], *, all_jets: bool) -> Table:
     """One row in the column `objects` for each event that has all its variables, and finite ones."""
     with np.errstate(invalid="ignore", over="ignore"):
         if variables:
@@ -72,6 +77,7 @@ def features(events: ak.Array, objects: Objects, variables: Sequence[str]) -> Ta
             complete, columns = np.arange(len(events)), [scope.number(formula) for formula in variables]
         else:
             complete, columns = _dilepton(objects)
+            columns += [column[complete] for column in _all_jets(objects)] if all_jets else []
         values = np.stack(columns, axis=1, dtype=np.float32)
     finite = np.isfinite(values).all(axis=1)
     counts = np.bincount(complete[finite], minlength=len(events))
@@ -97,6 +103,13 @@ def _dilepton(objects: Objects) -> tuple[Array, list[Array]]:
             pt, eta, phi = (table[field][order[table.offsets[complete] + place]] for field in ("pt", "eta", "phi"))
             columns += [pt, eta, pt * np.cos(phi - met_phi), pt * np.sin(phi - met_phi)]
     return complete, [*columns, met]
+
+
+def _all_jets(objects: Objects) -> list[Array]:
+    assert objects.met is not None
+    jets = Table.joined([objects.table(name).only("pt", "phi") for name in ("jets", "extra_jets")])
+    from_met = jets["phi"] - flat(objects.met["phi"])[jets.event]
+    return [*(jets.sum(jets["pt"] * part(from_met)) for part in (np.cos, np.sin)), objects.table("jets").counts]
 
 
 CARD = ClassifierCard

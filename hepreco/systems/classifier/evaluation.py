@@ -29,7 +29,8 @@ class ClassifierEvaluation(Evaluation[ClassifierCard, Array]):
 
     def predict(self, chunk: Chunk, wanted: Array | None) -> Array:
         objects = chunk.objects_of(chunk.selection.for_model(self.card.selection))
-        return self.card.score(self.network, features(chunk.events, objects, self.card.variables))
+        inputs = features(chunk.events, objects, self.card.variables, all_jets=self.card.all_jets)
+        return self.card.score(self.network, inputs)
 
     def as_awkward(self, prediction: Array) -> ak.Array:
         return as_awkward(prediction)

@@ -33,10 +33,13 @@ class ClassifierSummary(Summary):
         if not here or not nominal:
             return {}
         (signal, background), (_, nominal_background) = here, nominal
+        passing = background.fraction_above(nominal_background.quantile(1 - BACKGROUND_EFFICIENCY))
+        selected = background.total / nominal_background.total  # events also cross the selection's thresholds
         return {
             "signal, fixed cut": _efficiency(signal, nominal_background),
-            "background, fixed cut": background.fraction_above(nominal_background.quantile(1 - BACKGROUND_EFFICIENCY)),
+            "background, fixed cut": passing,
             "signal, cut set again": _efficiency(signal, background),
+            "background yield, fixed cut": Measured(passing.value * selected, passing.error * selected),
         }
 
     def _scores(self, group: str, model: str, point: str) -> tuple[Distribution, Distribution] | None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from hepreco.physics.arrays import Array
 from hepreco.settings import Settings
 from hepreco.systems.boosted_trees import BoostedTrees
+from hepreco.systems.classifier.network.masses import masses_and_angles
 from hepreco.training.normalisation import Normalisation
 
 
@@ -50,6 +51,29 @@ class Mlp(Classifier):
 
     def margin(self, values: Tensor) -> Tensor:
         return self.layers(values)  # type: ignore[no-any-return]
+
+
+class DileptonMlp(Mlp):
+    """For the default inputs. Its first layer also gets `masses_and_angles`, with weights that start at 0.
+
+    It can so start from a plain MLP's weights, and give the same scores.
+    """
+
+    def __init__(self, sample: Array, layers: tuple[int, ...], *, all_jets: bool) -> None:
+        super().__init__(sample, layers)
+        self.all_jets = all_jets
+        derived = masses_and_angles(torch.from_numpy(sample), all_jets=all_jets).numpy()
+        line = nn.Linear(derived.shape[1], (*layers, 1)[0], bias=False)
+        nn.init.zeros_(line.weight)
+        self.derived = nn.Sequential(_Standardised(derived), line)
+
+    def margin(self, values: Tensor) -> Tensor:
+        normalisation, first, *others = self.layers
+        derived = masses_and_angles(values, all_jets=self.all_jets)
+        hidden: Tensor = first(normalisation(values)) + self.derived(derived)
+        for layer in others:
+            hidden = layer(hidden)
+        return hidden
 
 
 class _Standardised(nn.Module):
