@@ -101,7 +101,7 @@ class RootFile:
 
     def add(self, folder: tuple[str, ...], objects: Sequence[tuple[bytes, bytes]]) -> None:
         """The loop is `_write` and uproot's `compress` written out, which halves its time."""
-        directory, end, keys, records = self._directory(folder), self._end, [], []
+        directory, end, keys, records = self._directory(folder), self._end, list[bytes](), list[bytes]()
         for labels, content in objects:
             size, key_size = len(content), _KEY.size + len(labels)
             block: Any = lz4.compress_block(content, store_size=False)

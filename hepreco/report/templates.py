@@ -67,7 +67,7 @@ def _add(
     shape = -1, *stack.sumw.shape[2:]
     every = np.maximum(stack.sumw, floor).reshape(shape), stack.sumw2.reshape(shape)
     objects = iter(binning.objects(variations * len(groups), *every) if groups else ())
-    is_changed = (stack.sumw < floor).any(axis=tuple(range(2, stack.sumw.ndim)))
+    is_changed = np.asarray((stack.sumw < floor).any(axis=tuple(range(2, stack.sumw.ndim))))
     for group, sumw, sumw2, changed in zip(
         groups, stack.sumw, stack.sumw2, map(np.flatnonzero, is_changed), strict=True
     ):
