@@ -67,7 +67,7 @@ def of(events: ak.Array, identifying: set[str], entries: Array) -> Contents:
         order = entries[Table.from_awkward(events["Jet"], ()).counts[entries] > 0]
     if not identifying - {"genWeight", "run", "luminosityBlock", "event"}:
         order = entries[:0]
-    distinct = np.unique(hashes[order])
+    distinct = _distinct(hashes[order])
     sampled = distinct[:_N_SAMPLED]
     if blocks is not None and len(order):
         starts = np.flatnonzero(np.diff(blocks[order], prepend=-1))
@@ -75,7 +75,13 @@ def of(events: ak.Array, identifying: set[str], entries: Array) -> Contents:
             sampled = np.union1d(sampled, np.minimum.reduceat(hashes[order], starts))
     weights = _sizes(flat(events["genWeight"])[entries]) if "genWeight" in identifying else None
     n_repeats = len(order) - len(distinct) if "event" in identifying else 0
-    return Contents(None if blocks is None else np.unique(blocks[entries]), sampled, n_repeats, weights)
+    return Contents(None if blocks is None else _distinct(blocks[entries]), sampled, n_repeats, weights)
+
+
+def _distinct(values: Array) -> Array:
+    """`np.unique`, which from NumPy 2.3 builds a hash table, and takes longer than a sort."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def _hashes(events: ak.Array, identifying: set[str]) -> Array:
