@@ -37,6 +37,7 @@ class ParquetTable(Store):
         self.names, self.n_events = self._leaves.keys(), self._file.metadata.num_rows
         sizes = [self._file.metadata.row_group(group).num_rows for group in range(self._file.num_row_groups)]
         self._edges = offsets_of(np.array(sizes, np.int64))
+        self._last: tuple[tuple[str, int, int], ak.Array] | None = None
 
     def form(self, name: str) -> ak.forms.Form:
         leaf = self._leaf(name)
@@ -55,10 +56,13 @@ class ParquetTable(Store):
 
     def unpack(self, name: str, start: int, stop: int) -> ak.Array:
         column, *inner = self._leaf(name).path
-        groups = np.flatnonzero((self._edges[1:] > start) & (self._edges[:-1] < stop))
-        table = self._file.read_row_groups(groups.tolist(), columns=[column], use_threads=False)
-        rows = table[column].slice(start - self._edges[groups[0]], stop - start)
-        return without_nulls(name, member(ak.from_arrow(rows.combine_chunks()), inner))
+        # A column of records is unpacked whole, and its fields are asked for one after the other.
+        if self._last is None or self._last[0] != (column, start, stop):
+            groups = np.flatnonzero((self._edges[1:] > start) & (self._edges[:-1] < stop))
+            table = self._file.read_row_groups(groups.tolist(), columns=[column], use_threads=False)
+            rows = table[column].slice(start - self._edges[groups[0]], stop - start)
+            self._last = (column, start, stop), ak.from_arrow(rows.combine_chunks())
+        return without_nulls(name, member(self._last[1], inner))
 
     def _leaf(self, name: str) -> _Leaf:
         if self._counts[name] > 1:
