@@ -16,7 +16,7 @@ CHALLENGE = Path(__file__).parents[2] / "processors/grand_challenge.py"
 
 
 def lzma(inputs):
-    """With a lepton+jets region, which 0.5% of the hadronic ttbar events enter, and 42% of the semileptonic."""
+    """With a lepton+jets region, which 0.5% of hadronic ttbar enters, and over a third of semileptonic."""
     ours = partial(run, inputs, regions=LEPTON_JETS)
     jobs = {
         "plain coffea": baseline,
