@@ -34,8 +34,8 @@ def top_pair(events: ak.Array, tops: ak.Array) -> ak.Array:
         - `c_hel`: the cosine between the two analysers. For two leptons, D is -3 times its mean.
         - `c_han`: the same, with one analyser's component along the top's direction reversed.
         - `cos_k_plus`, `cos_r_plus` and `cos_n_plus`: the top's analyser on the axes of arXiv:1508.05271.
-          `cos_k_minus`, `cos_r_minus` and `cos_n_minus` are the antitop's on the opposite axes, so that
-          C_kk is -9 times the mean of `cos_k_plus * cos_k_minus`.
+        - `cos_k_minus`, `cos_r_minus` and `cos_n_minus`: the antitop's on the opposite axes, so that
+            C_kk is -9 times the mean of `cos_k_plus * cos_k_minus`.
 
     Examples:
         >>> truth = hepreco.match_tops(events, hepreco.Selection()(events))

@@ -37,7 +37,7 @@ def match_tops(events: ak.Array, objects: Objects) -> ak.Array:
         - `decay`, one of `DECAYS`, and the flag `hadronic`.
         - `reconstructable`: each of its three quarks has its own jet. `reason`, one of `REASONS`, says why not.
         - `jets`: the indices of the jets of the b, the down-type and the up-type quark, or None. Like a model's, they
-          point into `events.Jet`, or into your own list of jets if that has no field `index`.
+            point into `events.Jet`, or into your own list of jets if that has no field `index`.
         - `w`, `neutrino` and `analyser` (the charged lepton or the down-type quark): four-vectors, or None.
 
     Examples:
