@@ -14,7 +14,7 @@ from hepreco.learning import load_recipe, model_format
 from hepreco.physics.table import Table
 from hepreco.systems.flavour.card import Jets
 from hepreco.systems.flavour.tracks import PRIMARY
-from hepreco.systems.flavour.vertices import connected_components, tally_vertices
+from hepreco.systems.flavour.vertices import connected_components, likeliest_origins, tally_vertices
 from hepreco.training import job
 
 
@@ -85,7 +85,7 @@ def test_jets_with_no_one_and_200_tracks_agree_with_torch(tmp_path, tracks_file,
             expected = network(torch.from_numpy(rows[None]))
         np.testing.assert_allclose([scores.pb, scores.pc, scores.pu], expected[0][0], atol=1e-4)
         if model.card.track_outputs:
-            assert scores.tracks.origin.tolist() == expected[1][0, 1:].argmax(-1).tolist()
+            assert scores.tracks.origin.tolist() == likeliest_origins(expected[1][0, 1:].numpy()).tolist()
 
 
 def test_track_variables_by_hand(gn2):

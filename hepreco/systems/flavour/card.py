@@ -14,12 +14,13 @@ from hepreco.physics.selection import Selection
 from hepreco.physics.table import Table
 from hepreco.systems.card import Card
 from hepreco.systems.flavour.tracks import TRUTH, VARIABLES, TrackCuts, TrackLabel, track_branches, tracks_of
-from hepreco.systems.flavour.vertices import connected_components
+from hepreco.systems.flavour.vertices import connected_components, likeliest_origins
 
 FLAVOURS = ("b", "c", "light")
 JET_FEATURES = ("is_track", "jet_pt", "jet_eta")
 WORKING_POINTS = (60, 70, 77, 85)
 TAU = 15  # ATLAS's label for a tau jet, which is none of the flavours
+_TINY = 1e-30  # keeps a discriminant finite, and is below any probability that matters to it
 _FLAVOUR_CODES = (0, 1, 2, 3, 4, 5, TAU, 21)
 
 
@@ -82,7 +83,7 @@ def flavour_index(hadron_flavour: Array) -> Array:
 
 def discriminant(signal: Array, other: Array, light: Array, other_fraction: float) -> Array:
     """D_b from (pb, pc, pu, fc), or D_c from (pc, pb, pu, fb)."""
-    ratio: Array = np.log((signal + 1e-12) / (other_fraction * other + (1 - other_fraction) * light + 1e-12))
+    ratio: Array = np.log((signal + _TINY) / (other_fraction * other + (1 - other_fraction) * light + _TINY))
     return ratio
 
 
@@ -102,7 +103,7 @@ class TaggerCard(Card):
     fc: Fraction
     fb: Fraction
     working_points: dict[int, float]
-    """The cut on D_b for each b efficiency, in percent. A training finds them on its validation jets below 250 GeV."""
+    """The cut on D_b for each b efficiency, in percent. A training finds them on jets below 250 GeV."""
 
     def tagged(self, network: Network, events: ak.Array, selection: Selection, *, truth: bool) -> Tagged:
         """The selected jets and their scores. With `truth`, also all else that can be compared with it."""
@@ -162,7 +163,7 @@ class FlavourCard(TaggerCard):
             probabilities[batch] = outputs["flavour"]
             if tracks:
                 rows = rows_of(inputs, batch)[:, 1:]
-                origin[rows] = outputs["origin"][:, 1:].argmax(axis=-1)
+                origin[rows] = likeliest_origins(outputs["origin"][:, 1:])
                 vertex[rows] = connected_components(outputs["pairs"][:, 1:, 1:] >= 0.5)
         scores = self.scores(probabilities)
         if not tracks:

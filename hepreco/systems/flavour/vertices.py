@@ -12,6 +12,20 @@ MIN_PURITY = 0.5
 TALLIES = ("true", "found", "predicted", "genuine")  # "found" are matched true ones, "genuine" matched predicted ones
 
 
+def likeliest_origins(probabilities: Array) -> Array:
+    """Each track's origin, from its probabilities along the last axis.
+
+    Whether it is from heavy flavour is decided first. That has three origins, none of which need win by itself.
+
+    >>> likeliest_origins(np.array([[0, 0, 0.4, 0.25, 0.35, 0, 0, 0], [0.3, 0, 0.3, 0.4, 0, 0, 0, 0]])).tolist()
+    [4, 0]
+    """
+    is_heavy = np.isin(np.arange(probabilities.shape[-1]), HEAVY_FLAVOUR)
+    from_heavy = probabilities[..., is_heavy].sum(axis=-1, keepdims=True) > 0.5
+    origins: Array = np.where(is_heavy == from_heavy, probabilities, -1).argmax(axis=-1)
+    return origins
+
+
 @kernel
 def connected_components(linked: Array) -> Array:
     """Each track's vertex, numbered from 0 within its jet. `linked` flags pairs, as (jets, tracks, tracks)."""
