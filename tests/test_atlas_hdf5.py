@@ -164,8 +164,14 @@ def test_training_and_a_run_leave_tau_jets_out(tmp_path, tables):
     columns |= dict(zip(("GN2v01_pb", "GN2v01_pc", "GN2v01_pu"), stored.T / 1.3, strict=True))
     path = save(tmp_path / "a.h5", {"jets": records(columns), "tracks": tables["tracks"]})
     small = {"body": "deep-sets", "width": 16, "hidden": 16, "layers": 1}
-    hepreco.train(path, tmp_path / "m.onnx", task="flavour", epochs=1, network=small, validation_fraction=0.1)
-    n_trained = hepreco.Model.load(tmp_path / "m.onnx").card.provenance["training_examples"]
+    few = save(tmp_path / "few.h5", {"jets": records(columns)[:200], "tracks": tables["tracks"][:200]})
+    training = {"task": "flavour", "epochs": 1, "network": small, "validation_fraction": 0.1}
+    with pytest.raises(hepreco.HeprecoError, match=r"typo\.h5: no such file"):
+        hepreco.train(path, tmp_path / "m.onnx", **training, working_points_from=tmp_path / "typo.h5")
+    card = hepreco.train(path, tmp_path / "m.onnx", **training, working_points_from=few).card
+    of_b = tags(tmp_path / "m.onnx", hepreco.read(few))[((label == 5) & (columns["pt"] < 250e3))[:200]]
+    assert card.working_points[70] == pytest.approx(np.quantile(of_b, 0.3), abs=1e-4)
+    n_trained = card.provenance["training_examples"]
     assert n_trained / np.sum(label != 15) == pytest.approx(0.9, abs=0.04)
 
     settings = {"datasets": {"tt": {"files": "a.h5"}}, "models": ["m.onnx", "gn2"], "stored_taggers": "GN2v01"}

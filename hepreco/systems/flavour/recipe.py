@@ -1,17 +1,21 @@
 """The recipe of the flavour taggers."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import awkward as ak
 import numpy as np
 import torch
-from pydantic import model_validator
+from pydantic import field_serializer, model_validator
 from torch import Tensor, nn
 
 from hepreco.errors import HeprecoError
+from hepreco.io.event_file import EventFile
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.collections import require
+from hepreco.settings import Location
 from hepreco.systems.flavour.card import (
     FLAVOURS,
     JET_FEATURES,
@@ -42,10 +46,12 @@ TRACK_VARIABLES = {
 }
 _MIRRORED = (("d0", "dphi", "qOverP"), ("z0SinTheta", "deta", "jet_eta"))  # in phi, and in eta
 _MAX_WEIGHT = 10
+_MAX_EVENTS_FOR_WORKING_POINTS = 200_000
 _MAX_JETS_FOR_LIKELIHOOD = 2_000_000
 
 
 class FlavourTraining(Training):
+    not_inherited = ("working_points_from",)
     task: Literal["flavour"] = "flavour"
     network: Annotated[TaggerSize, or_preset(PRESETS)] = TaggerSize()
     schedule: Literal["plateau", "one-cycle"] = "one-cycle"
@@ -55,6 +61,12 @@ class FlavourTraining(Training):
     """The origin and vertex heads. The baselines never have them."""
     fc: Fraction = 0.2
     fb: Fraction = 0.2
+    working_points_from: Location | None = None
+    """A file whose b jets set the working points, in place of the validation jets."""
+
+    @field_serializer("working_points_from")
+    def _without_folder(self, path: str | None) -> str | None:
+        return path and Path(path).name
 
     @model_validator(mode="after")
     def _body_has_its_variables(self) -> Self:
@@ -98,11 +110,31 @@ class FlavourRecipe(Recipe):
         rows = features.with_columns(**labels).of_events(kept)
         return Examples(rows, {"flavour": flavour_index(codes[kept])}, event[kept])
 
+    @cached_property
+    def _calibration(self) -> Examples | None:
+        if (path := self.settings.working_points_from) is None:
+            return None
+        with EventFile.open(path, self.settings.layout) as file:
+            branches = self.branches | self.settings.selection.branches()
+            return self.examples(file.events(branches, stop=_MAX_EVENTS_FOR_WORKING_POINTS), path)
+
+    def b_jets_for_working_points(self, data: Dataset) -> tuple[Examples, Array]:
+        """Those below 250 GeV, unless there are none."""
+        examples = data.examples if self._calibration is None else self._calibration
+        jets = data.validation if self._calibration is None else np.arange(len(examples))
+        b_jets = jets[examples.targets["flavour"][jets] == FLAVOURS.index("b")]
+        if not len(b_jets):
+            where = "to validate on" if self._calibration is None else "in working_points_from"
+            raise HeprecoError(f"there are no b jets {where}, and so no working points")
+        soft = b_jets[examples.objects["objects"][examples.objects.offsets[b_jets], 1] < 250]
+        return examples, soft if len(soft) else b_jets
+
     def balanced(self, data: Dataset) -> dict[str, Array]:
         rows, targets = data.examples.objects, data.examples.targets
         for index, name in enumerate(FLAVOURS):
             if not np.any(targets["flavour"][data.training] == index):
                 raise HeprecoError(f"there are no {name} jets to train on")
+        self.b_jets_for_working_points(data)  # so that a lack of them shows before the training
         pt, eta = (rows["objects"][rows.offsets[:-1], column] for column in (1, 2))
         return {"weight": _balancing_weights(targets["flavour"], pt, eta)}
 
@@ -138,12 +170,8 @@ class FlavourRecipe(Recipe):
 
     @torch.no_grad()
     def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> FlavourCard:
-        examples, settings = data.examples, self.settings
-        b_jets = data.validation[examples.targets["flavour"][data.validation] == FLAVOURS.index("b")]
-        if not len(b_jets):
-            raise HeprecoError("there are no b jets to validate on, and so no working points")
-        soft = b_jets[examples.objects["objects"][examples.objects.offsets[b_jets], 1] < 250]
-        batches = examples.batches(soft if len(soft) else b_jets, settings.batch_size, np.random.default_rng(0))
+        (examples, b_jets), settings = self.b_jets_for_working_points(data), self.settings
+        batches = examples.batches(b_jets, settings.batch_size, np.random.default_rng(0))
         pb, pc, pu = (
             torch.cat([network(torch.from_numpy(examples.batch(b)["objects"]))[0] for b in batches]).double().numpy().T
         )
@@ -158,7 +186,7 @@ class FlavourRecipe(Recipe):
             fb=settings.fb,
             working_points={percent: float(np.quantile(db, 1 - percent / 100)) for percent in WORKING_POINTS},
             track_outputs=self.track_outputs,
-            track_labels=tuple(name for name in TRUTH if examples.objects[name].max() >= 0),
+            track_labels=tuple(name for name in TRUTH if data.examples.objects[name].max() >= 0),
         )
 
 
