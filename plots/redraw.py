@@ -21,6 +21,19 @@ def flavour(page):
     curves = ("tt_roc_light", "tt_roc_c", "zprime_roc_light_high_pt", "zprime_roc_c_high_pt", "tt_fc_scan")
     others = ("tt_b_by_pt", "tt_light_by_pt", "tt_gn2_db", "tt_gn2_origins", "tt_gn2_vertices", "tt_gn2_one_jet")
     page.figures(saved, *(f"taggers_{name}" for name in (*curves, *others)))
+    page.heading("On a worse tracker than any in the training")
+    page.text("`gn2_short` is the same network after a quarter of an hour of training on the default tracker alone.")
+    page.figures(saved, "taggers_tt_worn_tracker_roc_light", "taggers_tt_worn_tracker_roc_c")
+    page.table(saved.tables["working_points"], only=lambda row: row[0] != "zprime" and str(row[2]) == "70")
+
+
+def flavour_architectures(page):
+    page.text(
+        "All had the same 1.4 million jets of the default tracker, and 13 to 15 minutes of one core. "
+        "`gn2_no_aux` is `gn2_short` without the heads for tracks."
+    )
+    curves = ("tt_roc_light", "tt_roc_c", "zprime_roc_light_high_pt", "zprime_roc_c_high_pt")
+    page.figures(Saved("flavour_architectures"), *(f"taggers_{name}" for name in curves))
 
 
 def event_filter(page):
@@ -46,6 +59,7 @@ def event_filter(page):
 PAGES = {
     "tops": ("Top regression", tops.draw),
     "flavour": ("Flavour tagging", flavour),
+    "flavour_architectures": ("Flavour tagging: architectures", flavour_architectures),
     "systematics": ("Systematics-aware training", systematics.draw),
     "filter": ("The generator-level filter", event_filter),
 }

@@ -1,13 +1,11 @@
-# The shipped taggers and their baselines. Ratios are drawn to the last model.
+# The shipped taggers, and gn2 after a short training on one tracker. Ratios are drawn to the last model.
 datasets:
   tt: {files: tt_tracks_test.root}
   zprime: {files: zprime_tracks_test.root}
-  tt_other_shower: {files: tt_other_shower_test.root}
-  tt_hl_lhc: {files: tt_hl_lhc_test.root}
-models: [gn2, gn1, gn2_no_aux.onnx, likelihood.onnx, deep_sets.onnx]
+  tt_worn_tracker: {files: tt_worn_tracker_test.root}
+models: [gn2, gn1, gn2_short.onnx]
 style:
   labels:
     tt: '$t\bar{t}$'
     zprime: "$Z'$"
-    tt_other_shower: '$t\bar{t}$, tune 4C'
-    tt_hl_lhc: '$t\bar{t}$, 200 collisions'
+    tt_worn_tracker: '$t\bar{t}$, worn tracker'

@@ -73,16 +73,19 @@ $(WORK)/tops_fine_tuning.done: $(call in_work,tt_coarse_test.root fine_tuned.onn
 
 # Flavour tagging
 
-flavour-studies: $(WORK)/flavour.done
+flavour-studies: $(call in_work,flavour.done flavour_baseline.done flavour_architectures.done)
 
 tt_tracks_test := tt -n 120000 --tracks --seed 203
 zprime_tracks_test := zprime -n 30000 --tracks --seed 204
 tt_other_shower_test := tt -n 20000 --tracks --seed 205 --settings processors/generation/other_shower.yaml
 tt_hl_lhc_test := tt -n 10000 --tracks --seed 206 --settings processors/generation/hl_lhc.yaml
-TAGGERS := $(call in_work,gn2_no_aux.onnx deep_sets.onnx likelihood.onnx)
+tt_worn_tracker_test := tt -n 20000 --seed 207 --settings processors/generation/worn_tracker.yaml
+TAGGERS := $(call in_work,gn2_short.onnx gn2_no_aux.onnx deep_sets_short.onnx likelihood.onnx)
 
 $(TAGGERS): $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
-$(WORK)/flavour.done: $(TAGGERS) $(call in_work,$(addsuffix _test.root,tt_tracks zprime_tracks tt_other_shower tt_hl_lhc))
+$(WORK)/flavour.done: $(call in_work,gn2_short.onnx $(addsuffix _test.root,tt_tracks zprime_tracks tt_worn_tracker))
+$(WORK)/flavour_baseline.done: $(call in_work,deep_sets.onnx tt_tracks_test.root)
+$(WORK)/flavour_architectures.done: $(TAGGERS) $(call in_work,$(addsuffix _test.root,tt_tracks zprime_tracks tt_other_shower tt_hl_lhc))
 
 # Systematics-aware training
 

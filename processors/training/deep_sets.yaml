@@ -1,4 +1,5 @@
-# A baseline, with as many epochs as take about the time that gn2 trains for.
+# A baseline on gn2's samples. An epoch takes about a quarter of gn2's time.
 task: flavour
 network: deep-sets
-epochs: 9
+epochs: 28
+validation_fraction: 0.03

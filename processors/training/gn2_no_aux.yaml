@@ -1,4 +1,4 @@
-# gn2 without the heads for track origins and vertices.
+# gn2_short without the heads for track origins and vertices.
 task: flavour
 network: gn2
 track_outputs: false

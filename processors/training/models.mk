@@ -11,6 +11,11 @@ tt := tt -n 900000 --seed 101
 ttH := ttH -n 400000 --seed 102
 tt_tracks := tt -n 300000 --tracks --seed 103
 zprime_tracks := zprime -n 40000 --tracks --seed 104
+TRACKERS := --settings processors/generation/varied_tracker
+tt_tracks_varied := tt -n 260000 --seed 161 $(TRACKERS).yaml
+zprime_tracks_varied := zprime -n 24000 --seed 162 $(TRACKERS).yaml
+multijet_tracks_varied := multijet -n 12000 --seed 163 $(TRACKERS)_multijet.yaml
+tt_tracks_calibration := tt -n 40000 --tracks --seed 165
 upsilon := upsilon4s -n 360000 --seed 105 --settings processors/generation/skim_training.yaml
 ttH_particle := ttH -n 800000 --no-detector --seed 109
 ttH_particle_more := ttH -n 450000 --no-detector --seed 118
@@ -60,7 +65,9 @@ $(WORK)/cpt-ttH-first.onnx: $(WORK)/ttH_particle.root
 $(WORK)/cpt-ttH.onnx: $(WORK)/ttH_particle.root $(WORK)/ttH_particle_more.root $(WORK)/cpt-ttH-first.onnx
 $(WORK)/cpt-ttH-wide.onnx: $(WORK)/ttH_particle.root $(WORK)/cpt-ttH-first.onnx
 $(WORK)/cpt-tttt.onnx: $(WORK)/tttt_1.root $(WORK)/tttt_2.root $(WORK)/cpt-ttH-first.onnx
-$(WORK)/gn2.onnx $(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
+$(WORK)/gn2.onnx $(WORK)/deep_sets.onnx: $(patsubst %,$(WORK)/%_tracks_varied.root,tt zprime multijet)
+$(WORK)/gn2.onnx: | $(WORK)/tt_tracks_calibration.root
+$(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
 $(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
 
 # How the shipped cpt differs from a remade one: its first two stages saw events without spin correlations and with
@@ -71,7 +78,7 @@ $(WORK)/cpt-third.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 9 10) $(WORK)/
 $(WORK)/cpt-fourth.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 3 4 5 6 9 10) $(WORK)/ttH_varied.root $(WORK)/cpt-third.onnx \
 	| $(WORK)/dilepton_varied_2.root
 $(WORK)/cpt.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,3 4 5 6) $(WORK)/ttH_varied.root $(WORK)/cpt-fourth.onnx
-$(WORK)/cpt-third.onnx $(WORK)/cpt-fourth.onnx $(WORK)/cpt.onnx:
+$(WORK)/cpt-third.onnx $(WORK)/cpt-fourth.onnx $(WORK)/cpt.onnx $(WORK)/gn2.onnx:
 	cp processors/training/$(basename $(@F)).yaml $(WORK)
 	$(TRAIN) --settings $(basename $@).yaml
 
