@@ -27,6 +27,11 @@ def flavour(page):
     page.table(saved.tables["working_points"], only=lambda row: row[0] != "zprime" and str(row[2]) == "70")
 
 
+def flavour_baseline(page):
+    page.text("Both were trained on the same jets of varied trackers: `gn2` for 69 minutes, and deep sets for 40.")
+    page.figures(Saved("flavour_baseline"), "taggers_tt_roc_light", "taggers_tt_roc_c")
+
+
 def flavour_architectures(page):
     page.text(
         "All had the same 1.4 million jets of the default tracker, and 13 to 15 minutes of one core. "
@@ -59,6 +64,7 @@ def event_filter(page):
 PAGES = {
     "tops": ("Top regression", tops.draw),
     "flavour": ("Flavour tagging", flavour),
+    "flavour_baseline": ("Flavour tagging: gn2 and deep sets", flavour_baseline),
     "flavour_architectures": ("Flavour tagging: architectures", flavour_architectures),
     "systematics": ("Systematics-aware training", systematics.draw),
     "filter": ("The generator-level filter", event_filter),
