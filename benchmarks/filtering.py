@@ -17,7 +17,7 @@ from hepreco.systems.mc_filter.card import scope_for, values_of
 from hepreco.systems.mc_filter.filtering import FINE_BINS, ks_test
 from hepreco.systems.mc_filter.sampling import best_scale, keep_probability
 
-SETTINGS = Path(__file__).parents[1] / "processors/training/filter-upsilon4s.yaml"
+SETTINGS = Path(__file__).parents[1] / "processors/training/filter-upsilon4s-first.yaml"
 REPEATS = 400
 SKIMS = {  # from loose to tight
     "loose": "Reco_Mbc > 5.22 and abs(Reco_deltaE) < 0.2",

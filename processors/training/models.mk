@@ -68,7 +68,8 @@ $(WORK)/cpt-tttt.onnx: $(WORK)/tttt_1.root $(WORK)/tttt_2.root $(WORK)/cpt-ttH-f
 $(WORK)/gn2.onnx $(WORK)/deep_sets.onnx: $(patsubst %,$(WORK)/%_tracks_varied.root,tt zprime multijet)
 $(WORK)/gn2.onnx: | $(WORK)/tt_tracks_calibration.root
 $(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
-$(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root
+$(WORK)/filter-upsilon4s-first.onnx: $(WORK)/upsilon.root
+$(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root $(WORK)/filter-upsilon4s-first.onnx
 
 # How the shipped cpt differs from a remade one: its first two stages saw events without spin correlations and with
 # yes-or-no b-tags, the third's loss had no pair-mass terms and a PRODUCTS_WEIGHT of 0.12, and only in the last were

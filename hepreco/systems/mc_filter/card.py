@@ -27,12 +27,13 @@ MAX_PARTICLES = 500
 SELECTED = "selected"  # in a label: whether the event passes the selection
 FEATURES = ("pdgId", "mother", "is_antiparticle", "px", "py", "pz", "pt", "energy", "mass", "cos_theta")
 VERTEX = ("vx", "vy", "vz", "vt")
+REDUCED_FEATURES = ("eta", "isolation")
 _FIELDS = (*FOUR_VECTOR, "pdgId", "genPartIdxMother")
 Floor = Annotated[float, Field(gt=0, le=1)]
 
 
 def _further_features(collection: str, vertices: bool) -> tuple[str, ...]:
-    return ("eta", "isolation") if collection == REDUCED else VERTEX if vertices else ()
+    return REDUCED_FEATURES if collection == REDUCED else VERTEX if vertices else ()
 
 
 def tree_branches(collection: str, vertices: bool) -> set[str]:
@@ -44,8 +45,7 @@ def features(events: ak.Array, collection: str, vertices: bool) -> Table:
 
     `VERTEX` follows if asked for, and for a reduced record each object's eta and isolation.
 
-    Mothers are not checked. The network links a particle to the one whose index it names, so a stray index links it
-    to nothing, and a loop is only a few more links.
+    A stray mother index becomes -1, for no mother. A loop is only a few more links to the network.
     """
     further = _further_features(collection, vertices)
     fields = tuple(dict.fromkeys((*_FIELDS, *further)))
@@ -55,8 +55,10 @@ def features(events: ak.Array, collection: str, vertices: bool) -> Table:
     pt, phi, mass = particles["pt"], particles["phi"], particles["mass"]
     eta = np.clip(particles["eta"], -10, 10)  # incoming partons are stored with pT 0 and any huge eta
     pz = pt * np.sinh(eta)
+    mother = particles["genPartIdxMother"]
+    mother = np.where((mother >= 0) & (mother < particles.counts[particles.event]), mother.astype(np.int64), -1)
     columns = (
-        *(np.abs(particles["pdgId"]), particles["genPartIdxMother"], particles["pdgId"] < 0),
+        *(np.abs(particles["pdgId"]), mother, particles["pdgId"] < 0),
         *(pt * np.cos(phi), pt * np.sin(phi), pz, pt, np.sqrt(pt * pt + pz * pz + mass * mass), mass, np.tanh(eta)),
         *(particles[name] for name in further),
     )
