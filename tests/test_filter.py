@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 import pytest
 from helpers import SAMPLE, assert_same_results, branches, command, nanoevents, run, run_examples, write, yield_of
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import hepreco
@@ -14,7 +14,7 @@ from hepreco.generate.block import Generation
 from hepreco.generate.sample import generate
 from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.mc_filter.filtering import ks_test
-from hepreco.systems.mc_filter.sampling import Costs, best_scale, keep_probability
+from hepreco.systems.mc_filter.sampling import Costs, best_scale, calibration, keep_probability
 from hepreco.training.boosting import boost
 
 TINY = {"width": 16, "hidden": 16, "layers": 1}
@@ -61,6 +61,12 @@ def test_the_speedup_formula():
     best = keep_probability(p, best_scale(p, ones, p, Costs(), 0.01), 0.01)
     others = (np.clip(scale * p**power, 0.01, 1) for scale in (1, 2, 4) for power in (0.3, 0.7, 1))
     assert Costs().sampling_speedup(best, ones, p) > max(Costs().sampling_speedup(q, ones, p) for q in others)
+
+
+def test_calibration_softens_logits_that_are_too_sure_and_no_others():
+    true, ones = np.linspace(-9, 3, 500), np.ones(500)
+    assert calibration(2 * true + 1, expit(true), ones) == pytest.approx((0.5, -0.5), abs=1e-3)
+    assert calibration(true / 2, expit(true), ones)[0] == 1
 
 
 def test_sampling_is_unbiased_and_keyed_to_the_event(shipped, upsilons):

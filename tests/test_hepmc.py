@@ -298,7 +298,9 @@ def test_training_on_records_with_labels_in_another_order(tmp_path):
         "learning_rate": 0.01,
     }
     files = [str(tmp_path / "?.hepmc3"), tmp_path / "m.onnx"]
-    model = hepreco.train(*files, labels=str(tmp_path / "?.root"), label="muon > 70 and pion > 70", **settings)
+    model = hepreco.train(
+        *files, labels=str(tmp_path / "?.root"), label="muon > 70 and pion > 70", mirror=True, **settings
+    )
     muon, pion = job(tmp_path, "fresh", 500, 2)
     assert roc_auc_score((muon > 70) & (pion > 70), scores(model, tmp_path / "fresh.hepmc3")) > 0.98
     assert hepreco.filter_hepmc(model, tmp_path / "fresh.hepmc3", tmp_path / "out").kept < 150

@@ -1,6 +1,6 @@
 # The four talks' studies, on samples that the shipped models never saw. Each target makes its samples and baselines in
 # WORK, and leaves its results in plots/results, from which `make plots` draws.
-.PHONY: studies top-studies flavour-studies systematics-studies filter-studies plots
+.PHONY: studies top-studies flavour-studies systematics-studies filter-studies filter-chain-study plots
 
 studies: top-studies flavour-studies systematics-studies filter-studies
 
@@ -119,3 +119,26 @@ filter-studies: $(call in_work,filter.done upsilon_scan.root upsilon_ceiling_tes
 
 $(WORK)/filter-ttbar.onnx $(WORK)/filter-ttbar-boosted.onnx: $(WORK)/tt_hard.root
 $(WORK)/filter.done: $(WORK)/upsilon_test.root
+
+# Pythia, the filter and Delphes, joined by pipes. CHAIN is a conda environment with conda-forge's delphes, pythia8,
+# hepmc3, gxx and zstd.
+CHAIN ?= $(CONDA_PREFIX)
+chain_train := 25000 108
+chain_test := 20000 220
+
+filter-chain-study: $(call in_work,chain_test.root filter-delphes.onnx)
+	$(RUN) benchmarks/filter_chain/study.py $(WORK) $(CHAIN)/bin/DelphesHepMC3
+
+$(WORK)/pythia_to_hepmc:
+	mkdir -p $(WORK)
+	$(CHAIN)/bin/*-conda-*-g++ -O1 -std=c++17 benchmarks/filter_chain/pythia_to_hepmc.cc -o $@ \
+	  -I$(CHAIN)/include -L$(CHAIN)/lib -Wl,-rpath,$(CHAIN)/lib -lpythia8 -lHepMC3
+
+$(WORK)/chain.tcl: | $(WORK)/pythia_to_hepmc
+	cat $(CHAIN)/cards/delphes_card_ATLAS.tcl benchmarks/filter_chain/changes.tcl > $@
+
+$(WORK)/chain_train.root $(WORK)/chain_test.root: $(WORK)/%.root: | $(WORK)/chain.tcl
+	benchmarks/filter_chain/plain.sh $(CHAIN) $(WORK)/$* $($*)
+
+$(WORK)/filter-delphes.onnx: $(WORK)/chain_train.root
+	$(HEPRECO) train $(<:.root=.hepmc3.zst) --labels $< $(OWN_SETTINGS) -o $@

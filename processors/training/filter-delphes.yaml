@@ -2,7 +2,9 @@
 task: filter
 label: count(leptons) == 1 and count(jets) >= 4 and count(bjets) >= 1 and met.pt > 100
 costs: {generation: 1, network: 0.1, simulation: 100}
-epochs: 12
+mirror: true
+weight_decay: 0.2
+epochs: 10
 spectators:
   met: met.pt
   ht: sum(jets.pt)

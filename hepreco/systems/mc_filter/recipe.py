@@ -18,6 +18,8 @@ from hepreco.physics.formulas import Formula, conjuncts
 from hepreco.settings import Location, OneOrMore
 from hepreco.systems.boosted_trees import BoostedTrees
 from hepreco.systems.mc_filter.card import (
+    FEATURES,
+    REDUCED_FEATURES,
     FilterCard,
     Floor,
     Reweighting,
@@ -32,7 +34,7 @@ from hepreco.systems.mc_filter.card import (
 from hepreco.systems.mc_filter.labels import Labels, Missing, Targets, paired
 from hepreco.systems.mc_filter.network.tree import PRESETS, TreeNetwork, TreeSize
 from hepreco.systems.mc_filter.reduction import FROM_RECORDS, REDUCED, Reduction
-from hepreco.systems.mc_filter.sampling import Costs
+from hepreco.systems.mc_filter.sampling import Costs, calibration
 from hepreco.training.boosting import boost
 from hepreco.training.data import Dataset, Examples
 from hepreco.training.recipe import Recipe
@@ -59,6 +61,8 @@ class FilterTraining(Training):
     collection: str = "GenPart"
     reduction: Reduction = Reduction()
     vertices: bool = False
+    mirror: bool = False
+    """Reflect reduced records at random, along the beam and across it. For equal beams and a symmetric detector."""
     loss: Literal["cross-entropy", "sampling", "speedup"] = "cross-entropy"
     costs: Costs = Costs()
     floor: Floor = 0.01
@@ -83,6 +87,8 @@ class FilterTraining(Training):
             raise ValueError(f"with labels, the collection must be one of {', '.join(FROM_RECORDS)}")
         if self.labels and self.augmentation.moves_jets:
             raise ValueError("with labels, there is no augmentation")
+        if self.mirror and self.collection != REDUCED:
+            raise ValueError(f"mirror needs the collection {REDUCED}")
         if self.collection == REDUCED and (self.vertices or self.network.acceptance):
             raise ValueError(f"vertices and network.acceptance need a decay tree, which {REDUCED} is not")
         return self
@@ -182,6 +188,14 @@ class FilterRecipe(Recipe):
         sample = data.examples.sample(data.training, 5000)["objects"]
         return TreeNetwork(self.settings.network, sample, float(data.examples.targets["rate"][0]), len(self.conditions))
 
+    def mirror(self, batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+        if not self.settings.mirror:
+            return batch
+        objects, names = batch["objects"].copy(), [*FEATURES, *REDUCED_FEATURES]
+        for flipped in (("py",), ("pz", "cos_theta", "eta")):
+            objects[..., list(map(names.index, flipped))] *= rng.choice([-1, 1], (len(objects), 1, 1))
+        return batch | {"objects": objects}
+
     def loss(self, network: TreeNetwork, batch: dict[str, Tensor]) -> Tensor:
         logits, conditions = network.logits(batch["objects"])
         loss = self._loss_of_passing(network, logits[:, 0], batch)
@@ -213,16 +227,18 @@ class FilterRecipe(Recipe):
         return loss
 
     @torch.no_grad()
-    def card(self, network: nn.Module, data: Dataset, provenance: dict[str, Any]) -> FilterCard:
+    def card(self, network: Any, data: Dataset, provenance: dict[str, Any]) -> FilterCard:
         """Tuned on the validation events, on which the network scores as it will on new ones."""
         settings, examples = self.settings, data.examples
         batches = examples.batches(data.validation, settings.batch_size, np.random.default_rng(0))
-        score = np.concatenate([network(torch.from_numpy(examples.batch(b)["objects"]))[:, 0] for b in batches]).astype(
-            float
+        logits = np.concatenate([network.logits(torch.from_numpy(examples.batch(b)["objects"]))[0] for b in batches])
+        passes, target, weight, values = (
+            examples.targets[name][np.concatenate(batches)] for name in ("passes", "target", "weight", "values")
         )
-        passes, weight, values = (
-            examples.targets[name][np.concatenate(batches)] for name in ("passes", "weight", "values")
-        )
+        logits = logits[:, 0].astype(float)
+        if settings.loss == "cross-entropy":
+            network.calibration = calibration(logits, target, weight)
+        score = expit(network.calibration[0] * logits + network.calibration[1])
         centres = np.linspace(-16, 8, 121)
         bins = np.digitize(logit(np.clip(score, 1e-9, 1 - 1e-9)), (centres[1:] + centres[:-1]) / 2)
         total, passing = (np.bincount(bins, w, len(centres)).tolist() for w in (weight, weight * passes))

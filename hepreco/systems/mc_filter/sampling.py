@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
+from scipy.optimize import minimize
 
 from hepreco.physics import keyed_random
 from hepreco.physics.arrays import Array
@@ -34,6 +35,21 @@ class Costs(Settings):
     def sampling_speedup(self, keep: Array, weight: Array, passing_weight: Array) -> float:
         """The speedup if events of these weights are kept with the probabilities `keep`."""
         return float(self.speedup(weight @ keep / weight.sum(), passing_weight.sum() / (passing_weight / keep).sum()))
+
+
+def calibration(logits: Array, target: Array, weight: Array) -> tuple[float, float]:
+    """The slope and offset that make logits fit events that the training has not seen.
+
+    A network that has learned from few events is too sure, and each passing event that it rules out gets a large
+    weight. Being too unsure costs far less, so the slope is at most 1.
+    """
+
+    def cross_entropy(line: Array) -> float:
+        moved = line[0] * logits + line[1]
+        return float(weight @ (np.logaddexp(0, moved) - target * moved))
+
+    slope, offset = minimize(cross_entropy, (1, 0), bounds=((0.3, 1), (-3, 3))).x
+    return float(slope), float(offset)
 
 
 def keep_probability(score: Array, scale: float, floor: float) -> Array:

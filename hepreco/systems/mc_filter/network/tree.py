@@ -53,6 +53,8 @@ class TreeNetwork(nn.Module):
         )
         self.out = nn.Sequential(nn.LayerNorm(size.width), mlp(size.width, size.hidden, 1))
         self.prior = float(np.log(pass_rate / (1 - pass_rate)) + n_conditions * np.log(2))
+        self.calibration = 1.0, 0.0
+        """The slope and offset of the logit, which are fitted after the training."""
         self.conditions = None
         if n_conditions:
             self.conditions = nn.Sequential(nn.LayerNorm(size.width), mlp(size.width, size.hidden, n_conditions))
@@ -60,7 +62,8 @@ class TreeNetwork(nn.Module):
         self.register_buffer("running", torch.ones(2))  # E[q] and E[1/q | passes], for the speedup as a loss
 
     def forward(self, objects: Tensor) -> Tensor:
-        return self.logits(objects)[0].sigmoid()
+        slope, offset = self.calibration
+        return (slope * self.logits(objects)[0] + offset).sigmoid()
 
     def logits(self, objects: Tensor) -> tuple[Tensor, Tensor | None]:
         """Of passing, and of each condition."""
