@@ -218,5 +218,6 @@ def test_inspect(data):
 def test_public_names():
     assert sorted(name for name in dir(hepreco) if getattr(hepreco, name)) == [
         "Analysis", "AnalysisProcessor", "HeprecoError", "JetVariation", "Layout", "Model", "Objects", "Results",
-        "Selection", "load_analysis", "match_tops", "plot", "read", "replicas", "run", "top_pair", "train",
+        "Selection", "filter_hepmc", "load_analysis", "match_tops", "plot", "read", "replicas", "run", "top_pair",
+        "train",
     ]  # fmt: skip
