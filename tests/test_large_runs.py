@@ -145,12 +145,17 @@ def test_a_variations_arrays_are_freed_without_the_garbage_collector(tmp_path):
         "observables": {"x": {"value": "pair.mass + b.pt", "bins": 5, "range": [0, 500]}},
         "jet_variations": {"scale": {"scale": 0.1}},
     }
+
+    def alive():
+        # By type, as isinstance makes some of torch's objects warn.
+        return sum(issubclass(type(each), View | Scope | Source) for each in gc.get_objects())
+
     gc.collect()
     gc.disable()
     try:
-        before = sum(isinstance(each, View | Scope | Source) for each in gc.get_objects())
+        before = alive()
         run(tmp_path, **settings)
-        assert sum(isinstance(each, View | Scope | Source) for each in gc.get_objects()) == before
+        assert alive() == before
     finally:
         gc.enable()
 
