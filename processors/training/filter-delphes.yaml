@@ -2,6 +2,7 @@
 task: filter
 label: count(leptons) == 1 and count(jets) >= 4 and count(bjets) >= 1 and met.pt > 100
 costs: {generation: 1, network: 0.1, simulation: 100}
+collection: Reduced
 mirror: true
 weight_decay: 0.2
 epochs: 10
