@@ -184,8 +184,10 @@ def test_the_studies_run(dark_matter, tmp_path):
     rows = study("systematics.py", "--set-ups", "ours", "--algorithms", "bdt")
     assert len(rows) == 2 * 6
     assert all(row["background, fixed cut"][0] > 0.012 for row in rows if row["size"] == 0.5)
-    for training in ("nominal", "augmented", "steady_scores", "steady"):  # models that are there are not trained again
+    trainings = ("nominal", "augmented", "steady_scores", "steady")
+    for training in trainings:  # models that are there are not trained again
         shutil.copy(SHIPPED / "ttdm.onnx", dark_matter / f"classifiers/ours_mlp_{training}.onnx")
-    found = study("systematics_fit.py", "--experiments", 50)["steady"]
-    assert 0 < found["error_with_unlimited_simulation"] < found["error"]
-    assert 0 < found["error_with_known_scale"] < found["error"]
+    fits = study("systematics_fit.py", "--experiments", 50)
+    for training in trainings:
+        assert 0 < fits[training]["error_with_unlimited_simulation"] < fits[training]["error"]
+        assert 0 < fits[training]["error_with_known_scale"] < fits[training]["error"]
