@@ -134,6 +134,10 @@ def further_studies(page, talk, four):
     page.heading("Top pairs, by decay channel")
     for name in ("pair_width", "pair_jets", "pair_coverage", "pair_spin"):
         page.table(detector.tables[name], only=lambda row: row[0] == "tt")
+    page.text(
+        "In these saved results each draw has its top's analyser. `cpt` also draws a hadronic top's analyser, "
+        "so its intervals of c_hel and c_han cover more than this table says; docs/top-pairs.md has the figures."
+    )
     page.figures(detector, "pairs_tt_cpt_mass_*", "pairs_tt_cpt_c_hel_dilepton")
 
     page.heading("Uncertainties and probabilities")
