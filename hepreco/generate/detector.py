@@ -21,17 +21,22 @@ TIGHT_ODDS, LOOSE_ODDS = (0.42, 0.16, 0.1), (2.9, 4.3, 9.0)
 VARIATIONS = {
     "pileup_jets": (0.3, 1.7),
     "jet_scale": (0.96, 1.04),
-    "jet_offset": (-0.5, 2.5),
+    "jet_offset": (-1, 4),
+    "b_jet_scale": (0.96, 1.03),
     "jet_noise": (0.7, 1.3),
     "jet_stochastic": (0.7, 1.3),
     "jet_constant": (0.6, 1.4),
+    "jet_direction": (0.7, 1.8),
+    "jet_mass_scale": (0.85, 1.2),
+    "jet_mass_resolution": (0.7, 1.7),
+    "jet_soft_mass": (0.3, 3),
     "unclustered_resolution": (0.6, 1.35),
     "electron_efficiency": (0.85, 1.1),
     "muon_efficiency": (0.88, 1.03),
     "fake_rate": (0, 2),
-    "b_efficiency": (0.85, 1.1),
-    "c_mistag": (0.6, 1.4),
-    "light_mistag": (0.2, 1.8),
+    "b_efficiency": (0.8, 1.1),
+    "c_mistag": (0.4, 1.4),
+    "light_mistag": (0.1, 1.8),
 }
 
 
@@ -45,9 +50,17 @@ class Detector(Settings):
     jet_scale: float = Field(1.0, gt=0)
     jet_offset: float = 1.0
     """GeV in each jet, for the underlying event that is not generated."""
+    b_jet_scale: float = Field(1.0, gt=0)
+    """On top of `jet_scale`."""
     jet_noise: NonNegativeFloat = 3.0
     jet_stochastic: NonNegativeFloat = 0.95
     jet_constant: NonNegativeFloat = 0.05
+    jet_direction: NonNegativeFloat = 0.9
+    """The resolution of eta and phi is this many GeV over pT, and no better than 0.008."""
+    jet_mass_scale: float = Field(1.0, gt=0)
+    jet_mass_resolution: NonNegativeFloat = 0.15
+    jet_soft_mass: NonNegativeFloat = 0.3
+    """Soft particles spread over a jet's area add this many GeV times its pT to its squared mass, on average."""
     unclustered_resolution: NonNegativeFloat = 19.0
     """GeV in each component of MET, on top of what the jets add."""
     electron_efficiency: Probability = 0.85
@@ -154,14 +167,14 @@ def _measure_jets(jets: Table, pileup: Array, prompt: Array, detector: Detector,
     forward = 1 + 0.25 * np.clip(np.abs(jets["eta"]) - 1.3, 0, 1.5)
     tail = np.where(rng.random(n) < 0.03, 2.0, 1.0)
     response = np.maximum(1 + (detector.jet_offset + np.sqrt(variance) * forward * tail * rng.normal(size=n)) / pt, 0.1)
-    response *= detector.jet_scale
-    angular = np.hypot(0.008, 0.9 / pt)
-    soft_mass_squared = 0.3 * pt * rng.exponential(size=n)  # soft particles spread over the jet's area
+    response *= detector.jet_scale * _by_flavour(jets, detector.b_jet_scale, 1, 1)
+    angular = np.hypot(0.008, detector.jet_direction / pt)
+    mass = np.sqrt(jets["mass"] ** 2 + detector.jet_soft_mass * pt * rng.exponential(size=n)) * detector.jet_mass_scale
     return jets.with_columns(
         pt=pt * response,
         eta=jets["eta"] + angular * rng.normal(size=n),
         phi=wrap(jets["phi"] + angular * rng.normal(size=n)),
-        mass=np.sqrt(jets["mass"] ** 2 + soft_mass_squared) * response * rng.lognormal(0, 0.15, n),
+        mass=mass * response * rng.lognormal(0, detector.jet_mass_resolution, n),
     )
 
 
