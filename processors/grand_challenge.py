@@ -11,6 +11,7 @@ from pathlib import Path
 
 import awkward as ak
 import numpy as np
+import vector
 import xgboost
 
 import hepreco
@@ -26,34 +27,34 @@ SELECTION = {
 DEFINITIONS = {
     "one_b": "count(leptons) == 1 and count(jets) >= 4 and count(jets.btagCSVV2 > 0.5) == 1",
     "two_b": "count(leptons) == 1 and count(jets) >= 4 and count(jets.btagCSVV2 > 0.5) >= 2",
+    "trios": "combinations(jets[two_b], 3)",
+    "trijets": "trios[any(trios.members.btagCSVV2 > 0.5)]",
     "top": "cpt[cpt.p_hadronic == max(cpt.p_hadronic)][0]",
 }
 ORDERS = ak.Array([[o for o in itertools.permutations(range(n), 4) if o[0] > o[1]] for n in range(7)])  # of n jets
 
 
-def trijet_mass(e):
-    """Of the three jets with the highest summed pT that include a b-tagged one."""
-    jets = e.jets[e.two_b & (e.jets.pt > 0)]
-    a, b, c = ak.unzip(ak.combinations(ak.zip({k: getattr(jets, k) for k in "xyzt"}, with_name="LorentzVector"), 3))
-    tag_a, tag_b, tag_c = ak.unzip(ak.combinations(jets.btagCSVV2 > 0.5, 3))
-    trijets = (a + b + c)[tag_a | tag_b | tag_c]
-    return ak.firsts(trijets[ak.argmax(trijets.pt2, axis=1, keepdims=True)]).mass
-
-
 def assigned_mass(trained_on_even, trained_on_odd, e):
     """Of the hadronic top in the assignment of the six hardest jets that the boosted trees score highest."""
-    orders, lepton = ORDERS[np.minimum(ak.num(e.jets), 6) * e.two_b], ak.firsts(e.leptons)
-    w1, w2, b, other_b = roles = [e.jets[place] for place in ak.unzip(orders)]
-    top = (w := w1 + w2) + b
+    n_jets, jets = ak.num(e.jets).to_numpy(), ak.flatten(e.jets)
+    orders = ORDERS[np.minimum(n_jets, 6) * ak.fill_none(e.two_b, False).to_numpy()]
+    event = np.repeat(np.arange(len(orders)), ak.num(orders))
+    rows = [(np.cumsum(n_jets) - n_jets)[event] + ak.flatten(role).to_numpy() for role in ak.unzip(orders)]
+    w1, w2, b, other_b, lepton = *(vectors(jets)[own] for own in rows), vectors(ak.firsts(e.leptons))[event]
+    top = (w := w1.to_xyzt() + w2) + b
     # The trees were trained on differences in phi that are not wrapped.
     features = [np.hypot(p.eta - q.eta, p.phi - q.phi) for p, q in ((lepton, other_b), (w1, w2), (w1, b), (w2, b))]
-    features += [(lepton + other_b).mass, w.mass, top.mass, top.pt]
-    features += [jet[field] for field in ("pt", "btagCSVV2", "qgl") for jet in roles]
-    rows = np.stack([ak.to_numpy(ak.flatten(feature), allow_missing=False) for feature in features], axis=1)
-    is_even, scores = np.repeat(ak.to_numpy(e.events.event) % 2 == 0, ak.num(top)), np.empty(len(rows))
+    features += [(lepton.to_xyzt() + other_b).mass, w.mass, top.mass, top.pt]
+    features += [jets[field].to_numpy()[own] for field in ("pt", "btagCSVV2", "qgl") for own in rows]
+    features, is_even, scores = np.stack(features).T, e.events.event.to_numpy()[event] % 2 == 0, np.empty(len(event))
     for trees, unseen in ((trained_on_even, ~is_even), (trained_on_odd, is_even)):
-        scores[unseen] = trees.inplace_predict(rows[unseen])
-    return ak.firsts(top.mass[ak.argmax(ak.unflatten(scores, ak.num(top)), axis=1, keepdims=True)])
+        scores[unseen] = trees.inplace_predict(features[unseen])
+    masses, scores = (ak.unflatten(values, ak.num(orders)) for values in (top.mass, scores))
+    return ak.firsts(masses[ak.argmax(scores, axis=1, keepdims=True)])
+
+
+def vectors(objects):
+    return vector.array({name: np.asarray(ak.fill_none(objects[name], 0)) for name in ("pt", "eta", "phi", "mass")})
 
 
 def scaled_jet_pt(events, sigmas):
@@ -74,7 +75,8 @@ def run(fileset, corrections, even_model, odd_model, output, leave_out=(), **opt
     weights["scale_var"] = {way: f"sf('scale_var', '{way}', 0)" for way in ways} | {"datasets": "wjets"}
     weights["unweighted"] = {"nominal": "1 / genWeight", "shape_only": True}  # the challenge counts all events alike
     trees = [xgboost.Booster({"nthread": 1}, model_file=path) for path in (even_model, odd_model)]
-    values = {"ht": "sum(jets.pt)", "trijet_mass": trijet_mass, "assigned_mass": partial(assigned_mass, *trees)}
+    values = {"ht": "sum(jets.pt)", "trijet_mass": "trijets[trijets.pt == max(trijets.pt)][0].mass"}
+    values["assigned_mass"] = partial(assigned_mass, *trees)
     values["cpt_top_mass"] = "(top.jets[0] + top.jets[1] + top.jets[2]).mass"
     analysis = hepreco.Analysis(
         fileset=fileset,

@@ -1,5 +1,6 @@
 """Formulas give the value that their reader expects, or are refused whatever the events."""
 
+import itertools
 import math
 
 import awkward as ak
@@ -330,3 +331,48 @@ def test_a_taggers_scores_run_over_the_stored_jets(small):
     assert scope.number("count(gn2) + sum(Jet_pt[gn2.db < 5])").tolist() == [33, 41, 0]
     with pytest.raises(hepreco.HeprecoError, match="different lists"):
         scope.number("count(jets[gn2.db > 2])")
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_combinations_equal_a_plain_loop(size):
+    events = hepreco.read(SAMPLE, stop=150)
+    scope = scope_of(events, sets=f"combinations(jets[met.pt > 20], {size})", tagged="sets[any(sets.members.btag)]")
+    expected = []
+    for event, jets in enumerate(hepreco.Selection()(events).jets[["pt", "eta", "phi", "mass", "btag"]].tolist()):
+        for chosen in itertools.combinations(sorted(jets, key=lambda jet: -jet["pt"]), size):
+            if events.MET.pt[event] > 20 and any(jet["btag"] for jet in chosen):
+                total = sum(jet["pt"] * np.exp(1j * jet["phi"]) for jet in chosen)
+                expected.append((event, chosen[0]["pt"], chosen[-1]["eta"], abs(total)))
+    formulas = "tagged.members[0].pt", "tagged.members[-1].eta", "tagged.pt"
+    found = zip(scope.entries("tagged.pt")[1], *(scope.entries(formula)[0] for formula in formulas), strict=True)
+    assert len(expected) > 100
+    np.testing.assert_allclose(sorted(found), sorted(expected), rtol=1e-6)
+    np.testing.assert_allclose(*(scope.entries(f)[0] for f in ("tagged.mass", "sum(tagged.members).mass")))
+
+
+def test_combinations_of_too_few_and_of_too_many(small):
+    scope = scope_of(small)
+    assert scope.number("count(combinations(jets, 2))").tolist() == [3, 0, 0]
+    assert scope.number("count(combinations(muons, 4))").tolist() == [0, 0, 0]
+    np.testing.assert_array_equal(scope.number("combinations(jets, 2)[0].members[1].pt"), [60, NONE, NONE])
+    for refused in ("combinations(jets, 5)", "combinations(jets, count(jets))", "combinations(met, 2)"):
+        with pytest.raises(hepreco.HeprecoError, match="combinations takes"):
+            scope.entries(f"{refused}.pt")
+    crowded = ak.with_field(small, objects([30] * 1000, [], []), "GenJet")
+    with pytest.raises(hepreco.HeprecoError, match="lists of up to 1000"):
+        scope_of(crowded).entries("combinations(GenJet, 4).pt")
+
+
+def test_combinations_read_their_members_branches():
+    read = branches_in(["any(combinations(FatJet, 2)[0].members.tau1 > 0.5)"], ())
+    assert {"FatJet_tau1", "FatJet_eta", "FatJet_mass"} <= read
+
+
+def test_a_remembered_part_is_checked_again(small):
+    scope = scope_of(small)
+    assert scope.factor("where(count(PSWeight) > 2, PSWeight[3], 1)").tolist() == [4, 4, 1]
+    with pytest.raises(hepreco.HeprecoError, match="no entry 3"):
+        scope.factor("PSWeight[3]")
+    spoilt = scope_of(ak.with_field(small, objects([np.nan], [1], [2]), "GenJet"))
+    for weight in ("sum(GenJet.pt)", "1 + sum(GenJet.pt)"):  # a stored NaN is no fault of the formula
+        assert np.isnan(spoilt.factor(weight, np.ones(3, bool))[0])

@@ -13,7 +13,8 @@ import hepreco
 from hepreco.physics.formulas import Scope
 
 PAGE = (ROOT / "docs/formulas.md").read_text()
-FIRST, *FOR_NANOAOD = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
+FIRST, Z_CANDIDATE, *FOR_NANOAOD = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
+EVERY_EVENT = {"regions": {"all": "True"}, "models": "none"}
 
 
 def table(heading):
@@ -72,6 +73,17 @@ def test_the_first_example_and_the_functions(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mass = run_examples("docs/formulas.md")["results"].datasets["tt"].histograms["mass"]["two_b", "nominal", :]
     assert mass.axes[0].centers[mass.values().argmax()] == pytest.approx(170, abs=25)
+
+
+def test_the_z_candidate_in_real_drell_yan(data, tmp_path):
+    found = run(tmp_path, datasets={"dy": {"files": str(data / "cms/nano_dy.root")}}, **Z_CANDIDATE, **EVERY_EVENT)
+    a, b = ak.unzip(ak.combinations(hepreco.Selection()(hepreco.read(data / "cms/nano_dy.root")).muons, 2))
+    masses = (a + b).mass[a.charge != b.charge]
+    best = ak.drop_none(ak.firsts(masses[ak.argmin(abs(masses - 91.2), axis=1, keepdims=True)]))
+    mass = found.datasets["dy"].histograms["z_mass"]["all", "nominal", :]
+    expected, _ = np.histogram(best.to_numpy(), mass.axes[0].edges)
+    assert expected.sum() >= 4
+    np.testing.assert_array_equal(mass.variances() > 0, expected > 0)
 
 
 def test_the_weights_on_real_nanoaod(data, tmp_path):

@@ -92,8 +92,7 @@ def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
     offsets, rows, records = unpacked(collection)
     rows = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
     kept = Table(offsets, {}).where(keep)
-    index = ak.index.Index64(rows[keep].astype(np.int64, copy=False))
-    contents = {name: ak.contents.IndexedArray.simplified(index, records.content(name)) for name in records.fields}
+    contents = fields_at(records, rows[keep].astype(np.int64, copy=False))
     contents |= {name: ak.contents.NumpyArray(column) for name, column in columns.items()}
     chosen = ak.contents.RecordArray(
         list(contents.values()), list(contents), kept.n_rows, parameters=records.parameters
@@ -102,6 +101,20 @@ def subset(collection: ak.Array, keep: Array, **columns: Array) -> ak.Array:
         ak.index.Index64(kept.offsets), chosen, parameters=collection.layout.parameters
     )
     return ak.Array(layout, behavior=collection.behavior, attrs=collection.attrs)
+
+
+def fields_at(records: ak.contents.RecordArray, rows: Array) -> dict[str, ak.contents.Content]:
+    """Each field at these rows, unread. Fields that were picked together before share their new index too."""
+    index, composed = ak.index.Index64(rows), dict[int, ak.index.Index]()
+
+    def picked(content: ak.contents.Content) -> ak.contents.Content:
+        if not isinstance(content, ak.contents.IndexedArray):
+            return ak.contents.IndexedArray.simplified(index, content)
+        if id(content.index) not in composed:
+            composed[id(content.index)] = ak.index.Index64(np.asarray(content.index.data, np.int64)[rows])
+        return content.copy(index=composed[id(content.index)])
+
+    return dict(zip(records.fields, map(picked, records.contents), strict=True))
 
 
 def with_jet_fields(events: ak.Array, **columns: Array) -> ak.Array:

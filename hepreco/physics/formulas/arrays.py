@@ -10,6 +10,7 @@ from coffea.nanoevents.methods import nanoaod, vector
 
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array
+from hepreco.physics.collections import fields_at
 from hepreco.physics.formulas.objects import Lists, Source, Things, Vectors
 from hepreco.physics.formulas.values import Column, Kind, Value
 from hepreco.physics.table import FOUR_VECTOR
@@ -67,7 +68,8 @@ def _records(source: Source) -> ak.contents.RecordArray:
         contents, name = {f: _items(source[f]) for f in FOUR_VECTOR if f in source.fields}, None
     elif len(source.origin) == 1:
         part, hidden = _items(source.origin[0]), set(source.origin[0].source.fields) - set(source.fields)
-        contents, name = {f: part[f] for f in part.fields if f not in hidden}, part.content.parameter("__record__")
+        fields = {f: part[f] for f in part.fields} if part.is_option else fields_at(part.content, part.index.data)
+        contents, name = {f: fields[f] for f in fields if f not in hidden}, part.content.parameter("__record__")
         for field in set(_OWN_FIELDS) & set(source.fields):
             with suppress(HeprecoError):  # jets without b-tags
                 contents[field] = _items(source[field])

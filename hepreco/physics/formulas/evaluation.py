@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from hepreco.errors import HeprecoError, did_you_mean
 from hepreco.physics.arrays import Array
 from hepreco.physics.formulas import operations
+from hepreco.physics.formulas.combinations import SIZES, combinations
 from hepreco.physics.formulas.corrections import Correction
 from hepreco.physics.formulas.expecting import as_column, as_condition, as_number, owner_of
 from hepreco.physics.formulas.names import Names
@@ -57,8 +58,11 @@ FUNCTIONS = {
     "where": "condition, a, b",
     "clip": "x, low, high",
     "top_pair": "tops",
+    "combinations": "objects, size",
 }
 """The functions of the language, with their arguments."""
+_WORTH_REMEMBERING = ("count", "any", "all", "combinations", *_REDUCTIONS)
+_written = lru_cache(maxsize=4096)(ast.unparse)
 
 
 class Evaluator:
@@ -71,18 +75,34 @@ class Evaluator:
     def __init__(self, names: Names, corrections: Mapping[str, Correction], *, is_weight: bool = False) -> None:
         self.names, self._corrections, self._is_weight = names, corrections, is_weight
         self._guards: list[tuple[Rows, Array]] = []
+        self._guards_asked = 0
         self.has_bad_input = np.zeros(len(names.rows), bool)
         """In a weight, for each event: a number that was read is NaN or infinite."""
 
     def value(self, node: ast.expr) -> Value:
+        """Sums and picks recur between an analysis's formulas, and are computed once unless a guard had a say."""
+        is_sum = isinstance(node, ast.Call) and _written(node.func) in _WORTH_REMEMBERING
+        if not (is_sum or isinstance(node, ast.Subscript)):
+            return self._computed(node)
+        key = _written(node), self._is_weight
+        if (known := self.names.computed.get(key)) is None:
+            asked, outer, self.has_bad_input = self._guards_asked, self.has_bad_input, np.zeros_like(self.has_bad_input)
+            known = self._computed(node), self.has_bad_input
+            self.has_bad_input = outer
+            if asked == self._guards_asked:
+                self.names.computed[key] = known
+        self.has_bad_input |= known[1]
+        return known[0]
+
+    def _computed(self, node: ast.expr) -> Value:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() as constant):
                 return Column.repeating(self.names.rows, constant)
             case ast.Name(id=name):
                 return self._noting_bad_input(self.names[name])
             case ast.Attribute(value=owner, attr=field):
-                things = as_things(self.value(owner), ast.unparse(owner))
-                return self._noting_bad_input(self.names.field(things, field, ast.unparse(node)))
+                things = as_things(self.value(owner), _written(owner))
+                return self._noting_bad_input(self.names.field(things, field, _written(node)))
             case ast.Subscript(value=owner, slice=index):
                 return self._picked(owner, index)
             case ast.Call(func=ast.Name(id=name), args=arguments):
@@ -114,6 +134,7 @@ class Evaluator:
 
     def needed(self, rows: Rows) -> Array:
         """One flag a row: its value can reach the result."""
+        self._guards_asked += 1
         needed, owners = np.ones(len(rows), bool), [owner.name for owner in rows.owners()]
         for guarded, flags in self._guards:
             if guarded.name in owners:
@@ -171,11 +192,11 @@ class Evaluator:
         with self._guarded_by([]):  # a subset must be the same wherever it is written
             index = self.column(index_node)
         if index.constant is None and index.kind is Kind.FLAG:
-            return _subset(value, index, ast.unparse(index_node))
+            return _subset(value, index, _written(index_node))
         if type(index.constant) is int:
             return self._at(value, owner, index.constant)
         if index.kind is Kind.COUNT and index.field_name.lower().partition("idx")[0] == value.rows.name.lower():
-            return self.names.linked(value, index, f"{value.rows.name}[{ast.unparse(index_node)}]")
+            return self.names.linked(value, index, f"{value.rows.name}[{_written(index_node)}]")
         raise HeprecoError(
             f"between [ and ] goes a position such as 0, a condition on each entry of {value.rows.name}, or an index "
             "field for the stored collection that it points into, as in GenJet[jets.genJetIdx]"
@@ -205,13 +226,13 @@ class Evaluator:
 
     def _called(self, name: str, arguments: Sequence[ast.expr]) -> Value:
         if name in self._corrections:
-            columns, written = list(map(self.column, arguments)), list(map(ast.unparse, arguments))
+            columns, written = list(map(self.column, arguments)), list(map(_written, arguments))
             return self._corrections[name].on_columns(columns, written, self.needed)
         match name, arguments:
             case _, [x] if name in MATHS:
                 return operations.computed(MATHS[name], self.number(x))
             case _, [a, b] if name in _ANGLES:
-                return _ANGLES[name](*aligned(*(as_things(self.value(n), ast.unparse(n)) for n in (a, b))))
+                return _ANGLES[name](*aligned(*(as_things(self.value(n), _written(n)) for n in (a, b))))
             case "min" | "max", [_, _, *_]:
                 return reduce(lambda a, b: operations.computed(_REDUCTIONS[name], a, b), map(self.number, arguments))
             case "clip", [_, _, _]:
@@ -223,15 +244,25 @@ class Evaluator:
                 return self._where(condition, a, b)
             case "top_pair", [x]:
                 with self._guarded_by([]):
-                    tops = as_things(self.value(x), ast.unparse(x))
+                    tops = as_things(self.value(x), _written(x))
                 if tops.rows.owner is not self.names.rows:
                     raise HeprecoError("top_pair takes each event's list of tops, as in top_pair(cpt)")
-                return self.names.pair_of(tops, f"top_pair({ast.unparse(x)})")
+                return self.names.pair_of(tops, f"top_pair({_written(x)})")
+            case "combinations", [x, size]:
+                return self._combinations(x, size)
             case "count" | "sum" | "prod" | "min" | "max" | "any" | "all", [x]:
                 return self._over_list(name, x)
         if name in FUNCTIONS:
             raise HeprecoError(f"{name} takes ({FUNCTIONS[name]}), but is given {len(arguments)}")
         raise HeprecoError(f"there is no function '{name}'{did_you_mean(name, [*FUNCTIONS, *self._corrections])}")
+
+    def _combinations(self, node: ast.expr, size_node: ast.expr) -> Things:
+        objects, size = as_things(self._whole_list(node), _written(node)), self.column(size_node).constant
+        if objects.rows.owner is not self.names.rows or type(size) is not int or size not in SIZES:
+            raise HeprecoError(
+                "combinations takes each event's list of objects and 2, 3 or 4, as in combinations(jets, 3)"
+            )
+        return combinations(objects, size, f"combinations({_written(node)}, {size})")
 
     def _where(self, condition_node: ast.expr, *nodes: ast.expr) -> Value:
         condition, choices = self.condition(condition_node), []
@@ -254,7 +285,7 @@ class Evaluator:
             is_computed = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call)
             may_be_a_flag = isinstance(value, Column) and value.kind is Kind.COUNT and value.rows.subset_of is None
             if may_be_a_flag or (is_computed and isinstance(value, Column) and value.kind is not Kind.FLAG):
-                text = ast.unparse(node)
+                text = _written(node)
                 raise HeprecoError(f"count() takes objects or a condition; write count({text} != 0), or use sum()")
             return operations.count(value, owner)
         self._require_entries(value.rows, owner, value.rows.table.counts > 0, f"no {name}")
@@ -269,7 +300,7 @@ class Evaluator:
 
 def counts_objects(condition: ast.expr) -> bool:
     """Whether a condition looks at which objects exist, so that its author has provided for those that do not."""
-    return any(isinstance(node, ast.Call) and ast.unparse(node.func) == "count" for node in ast.walk(condition))
+    return any(isinstance(node, ast.Call) and _written(node.func) == "count" for node in ast.walk(condition))
 
 
 def _subset(value: Value, condition: Column, written: str) -> Value:

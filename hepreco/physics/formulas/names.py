@@ -12,6 +12,7 @@ from hepreco.errors import HeprecoError, did_you_mean
 from hepreco.physics.arrays import Array, flat, offsets_of
 from hepreco.physics.collections import branch, has_none
 from hepreco.physics.formulas.arrays import as_awkward
+from hepreco.physics.formulas.combinations import MEMBERS, Combinations, members
 from hepreco.physics.formulas.objects import Lists, Source, Things, as_things, joined, value_of, with_fields
 from hepreco.physics.formulas.reading import COLLECTIONS, PRODUCTS
 from hepreco.physics.formulas.values import ABSENT, Column, Rows, Value, ValueT, lacking
@@ -35,6 +36,8 @@ class Names:
         self.events, self.objects, self.outputs, self._defined = events, objects, outputs, defined
         self.rows = Rows.of_events(len(events))
         self._values: dict[str, Value] = {}
+        self.computed: dict[tuple[str, bool], tuple[Value, Array]] = {}
+        """What the evaluators remember of the parts of formulas."""
 
     def __getitem__(self, name: str) -> Value:
         if name not in self._values:
@@ -51,8 +54,10 @@ class Names:
         return [*COLLECTIONS, *(self.objects.others if self.objects else ())]
 
     def field(self, things: Things, name: str, written: str) -> Value:
-        """A field of some objects. A top's `jets` and `lepton` are objects themselves."""
+        """A field of some objects. A top's `jets` and `lepton`, and a combination's `members`, are objects too."""
         fields = things.source.fields
+        if name == MEMBERS and isinstance(things.source, Combinations):
+            return members(things, things.source, written)
         if name == "jets" and name in fields and isinstance(slots := things.field(name), Lists):
             return self._jets_of(things, slots, written)
         if name == "lepton" and name not in fields and {"electron", "muon"} <= set(fields):

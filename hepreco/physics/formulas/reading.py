@@ -91,6 +91,8 @@ def _taken(node: ast.AST, wanted: frozenset[str]) -> Iterator[tuple[str, frozens
         case ast.Name(id=name):
             yield name, wanted
             parts = []
+        case ast.Attribute(value=owner, attr="members"):
+            parts = [(owner, ("members", *wanted))]
         case ast.Attribute(value=owner, attr=field):
             yield from ((stored, wanted) for stored in PRODUCTS.get(field, ()))
             parts = [(owner, (field, *FOUR_VECTOR) if field in DERIVED else (field,))]
@@ -100,6 +102,8 @@ def _taken(node: ast.AST, wanted: frozenset[str]) -> Iterator[tuple[str, frozens
             if not any(isinstance(part, ast.Name) and part.id == "truth" for part in ast.walk(node)):
                 yield from ((stored, frozenset(["charge"])) for stored in PRODUCTS["lepton"])
             parts = [(argument, FOUR_VECTOR) for argument in arguments]
+        case ast.Call(func=ast.Name(id="combinations"), args=arguments):
+            parts = [(argument, {*wanted, *FOUR_VECTOR} - {"members"}) for argument in arguments]
         case ast.Call(func=ast.Name(id=name), args=arguments):
             summed = FOUR_VECTOR if wanted else ()
             taken = {"delta_phi": ("phi",), "delta_r": ("eta", "phi"), "where": summed, "sum": summed}.get(name, ())
