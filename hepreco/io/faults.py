@@ -4,7 +4,6 @@ import errno
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import aiohttp
 import tenacity
 
 from hepreco.errors import HeprecoError, UnreadableFileError, one_line
@@ -41,6 +40,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _may_pass(error: BaseException) -> bool:
     """Judged by the first cause, as fsspec reports any failure to reach a file as a missing file."""
+    import aiohttp  # slow to import, and needed only after a fault
+
     *_, first = causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, aiohttp.ClientResponseError):
@@ -52,6 +53,8 @@ def _may_pass(error: BaseException) -> bool:
 
 def _explained(error: Exception, remote: bool, branch: str | None) -> HeprecoError:
     """Only a fault of the file or its server is an `UnreadableFileError`, which a run may be told to skip."""
+    import aiohttp
+
     tries = f", in {TRIES} tries" if remote and _may_pass(error) else ""
     for cause in _causes(error):
         if isinstance(cause, aiohttp.ClientResponseError):

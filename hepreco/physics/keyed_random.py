@@ -3,7 +3,7 @@
 from typing import cast
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from hepreco.physics.arrays import Array
 
@@ -26,4 +26,4 @@ def uniform(*keys: Array | int) -> Array:
 
 
 def normal(*keys: Array | int) -> Array:
-    return cast(Array, ndtri(uniform(*keys)))
+    return cast(Array, scipy.special.ndtri(uniform(*keys)))

@@ -8,9 +8,9 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import gammaincinv, ndtr
 
 from hepreco.report import canvas
 from hepreco.report.distribution import Array
@@ -31,8 +31,8 @@ def draw(results: Results, region: str, observable: str) -> Figure:
 
 def poisson_interval(counts: Array, deviations: float = 1) -> Array:
     """Garwood's, as rows of lower and upper ends. hist's takes over half a second to import."""
-    low = np.where(counts > 0, gammaincinv(counts, ndtr(-deviations)), 0)
-    return np.stack([low, gammaincinv(counts + 1, ndtr(deviations))])
+    low = np.where(counts > 0, scipy.special.gammaincinv(counts, scipy.special.ndtr(-deviations)), 0)
+    return np.stack([low, scipy.special.gammaincinv(counts + 1, scipy.special.ndtr(deviations))])
 
 
 def region_label(style: Style, region: str) -> str:

@@ -3,7 +3,7 @@
 import awkward as ak
 import hist
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from hepreco.errors import HeprecoError
 from hepreco.physics.arrays import Array
@@ -41,7 +41,7 @@ class ClassifierEvaluation(Evaluation[ClassifierCard, Array]):
 
     def compare_in_scan(self, prediction: Array, comparison: Comparison) -> Histograms:
         scored = comparison.evaluated & np.isfinite(prediction)
-        return {"score": histogram(comparison.weight[scored], (_LOG_ODDS, logit(prediction[scored])))}
+        return {"score": histogram(comparison.weight[scored], (_LOG_ODDS, scipy.special.logit(prediction[scored])))}
 
 
 EVALUATION = ClassifierEvaluation

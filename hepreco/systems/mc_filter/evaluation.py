@@ -3,7 +3,7 @@
 import awkward as ak
 import hist
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from hepreco.physics.arrays import Array, flat
 from hepreco.physics.collections import branch
@@ -53,7 +53,7 @@ def _histograms(
         "score": histogram(
             weight,
             (codes("passes", ("no", "yes")), passes.astype(int)),
-            (SCORE_AXIS, logit(score.clip(1e-9, 1 - 1e-9))),
+            (SCORE_AXIS, scipy.special.logit(score.clip(1e-9, 1 - 1e-9))),
         ),
         "tallies": histogram(
             (tallies * weight).ravel(), (codes("tally", TALLIES), np.repeat(np.arange(len(TALLIES)), len(score)))

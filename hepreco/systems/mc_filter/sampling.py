@@ -5,8 +5,8 @@ import zlib
 from typing import Any
 
 import numpy as np
+import scipy
 from pydantic import NonNegativeFloat, PositiveFloat
-from scipy.optimize import minimize
 
 from hepreco.physics import keyed_random
 from hepreco.physics.arrays import Array
@@ -48,7 +48,7 @@ def calibration(logits: Array, target: Array, weight: Array) -> tuple[float, flo
         moved = line[0] * logits + line[1]
         return float(weight @ (np.logaddexp(0, moved) - target * moved))
 
-    slope, offset = minimize(cross_entropy, (1, 0), bounds=((0.3, 1), (-3, 3))).x
+    slope, offset = scipy.optimize.minimize(cross_entropy, (1, 0), bounds=((0.3, 1), (-3, 3))).x
     return float(slope), float(offset)
 
 

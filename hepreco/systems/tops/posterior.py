@@ -6,7 +6,7 @@ T (residual - mean) is a standard normal vector.
 """
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from hepreco.physics import keyed_random
 from hepreco.physics.arrays import Array
@@ -25,7 +25,7 @@ def draw(outputs: dict[str, Array], keys: list[Array], count: int, seed: int) ->
     """
     mixture, number = outputs["posterior"].astype(float), np.arange(count)
     keys = [key[:, None] for key in keys]
-    edges = np.cumsum(softmax(mixture[..., LOGIT], axis=1), axis=1)[:, None, :-1]
+    edges = np.cumsum(scipy.special.softmax(mixture[..., LOGIT], axis=1), axis=1)[:, None, :-1]
     component = (keyed_random.uniform(seed, *keys, number, DIMENSIONS)[..., None] > edges).sum(axis=-1)
     chosen = np.moveaxis(mixture[np.arange(len(mixture))[:, None], component], -1, 0)
 
