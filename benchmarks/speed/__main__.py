@@ -12,6 +12,7 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import features
 import generating
 import large
 import models
@@ -27,6 +28,8 @@ PARTS = {
     "lzma": real_files.lzma,
     "lzma-variations": real_files.lzma_with_variations,
     "challenge": real_files.grand_challenge,
+    "features": features.in_a_run,
+    "draws": features.of_cpt,
     "files": real_files.many_files,
     "large": large.on_one_core,
     "commands": running.commands,
