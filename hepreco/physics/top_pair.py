@@ -1,18 +1,17 @@
 """Observables of a top pair: its four-vector, the charge asymmetry, and the angles that show the tops' spins."""
 
-from typing import Any
-
 import awkward as ak
 import numpy as np
-import vector
 
 from hepreco.errors import HeprecoError
-from hepreco.physics.arrays import Array, flat
+from hepreco.physics.arrays import Array, flat, kernel
 from hepreco.physics.collections import VECTOR_OPTIONS, masked, without_none
+from hepreco.physics.kinematics import cartesian, cylindrical, rapidity
 from hepreco.physics.table import FOUR_VECTOR, Table
 
 PAIR_VECTOR = (*FOUR_VECTOR, "rapidity")
-_BEAM = vector.obj(x=0, y=0, z=1)
+_PROJECTIONS = tuple(f"cos_{axis}_{top}" for axis in "krn" for top in ("plus", "minus"))
+_Vector = tuple[float, float, float, float]  # px, py, pz and energy
 
 
 def top_pair(events: ak.Array, tops: ak.Array) -> ak.Array:
@@ -74,49 +73,73 @@ def pair_observables(tops: Table, prefix: str = "", *, projections: bool = False
     """
     shape = tops[f"{prefix}pt"].shape
 
-    def both(name: str) -> tuple[Array, Array]:
+    def both(name: str) -> Array:
+        """As (the two tops, events, ...)."""
         column = tops[name].astype(float) if name in tops.columns else np.full(tops.n_rows, np.nan)
         column = np.broadcast_to(column.T, shape[::-1]).T
-        return column[0::2], column[1::2]
+        return np.stack([column[0::2], column[1::2]])
 
-    def vectors(name: str) -> list[Any]:
-        sides = zip(*(both(name + field) for field in FOUR_VECTOR), strict=True)
-        return [vector.array(dict(zip(FOUR_VECTOR, side, strict=True))).to_xyzt() for side in sides]
-
-    first_charge, second_charge = both("charge")
+    charges = both("charge")
     # +1 if the first is the top, and -1 if it is the antitop.
-    order = np.where(first_charge * second_charge < 0, np.sign(first_charge), np.nan)
+    order = np.where(charges[0] * charges[1] < 0, np.sign(charges[0]), np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
-        first, second = vectors(prefix)
-        pair = first + second
-        at_rest = [top.boostCM_of_p4(pair) for top in (first, second)]
-        a, b = (
-            analyser.boostCM_of_p4(pair).boostCM_of_p4(top).to_Vector3D().unit()
-            for analyser, top in zip(vectors(f"{prefix}analyser_"), at_rest, strict=True)
-        )
-        k = at_rest[0].to_Vector3D().unit()
-        charged = {"delta_abs_y": order * (np.abs(first.rapidity) - np.abs(second.rapidity)), "cos_theta": order * k.z}
-        angles = {"c_hel": a.dot(b), "c_han": a.dot(b) - 2 * a.dot(k) * b.dot(k)}
-        on_axes = _projections(a, b, k, order) if projections else {}
-    # Masked here, because `vector` turns some NaNs into zeros.
-    has_analysers = ~np.isnan(sum(both(f"{prefix}analyser_pt")))
-    return (
-        {name: getattr(pair, name) for name in PAIR_VECTOR}
-        | charged
-        | {name: np.where(has_analysers, values, np.nan) for name, values in angles.items()}
-        | {name: np.where(has_analysers & ~np.isnan(order), values, np.nan) for name, values in on_axes.items()}
-    )
+        pt, eta, phi, mass = (both(prefix + field) for field in FOUR_VECTOR)
+        momenta, distance = np.stack(cartesian(pt, eta, phi, mass)), np.abs(rapidity(pt, eta, mass))
+        analysers = np.stack(cartesian(*(both(f"{prefix}analyser_{field}") for field in FOUR_VECTOR)))
+        pair = cylindrical(*momenta.sum(axis=1))
+        pair["rapidity"] = rapidity(pair["pt"], pair["eta"], pair["mass"])
+    names = ("cos_theta", "c_hel", "c_han", *(_PROJECTIONS if projections else ()))
+    angles = _angles(momenta.reshape(4, 2, -1), analysers.reshape(4, 2, -1), order.ravel(), len(names))
+    named = zip(names, angles.reshape(len(names), *order.shape), strict=True)
+    return pair | {"delta_abs_y": order * (distance[0] - distance[1]), **dict(named)}
 
 
-def _projections(a: Any, b: Any, k: Any, order: Array) -> dict[str, Array]:
-    """`a` and `b` are the directions of the first and the second top's analyser, and `k` that of the first top."""
-    k = k.scale(order)
-    n = k.cross(_BEAM).unit().scale(-np.sign(k.z))
-    projections = {}
-    for name, axis in (("k", k), ("r", k.cross(n)), ("n", n)):
-        projections[f"cos_{name}_plus"] = np.where(order > 0, a.dot(axis), b.dot(axis))
-        projections[f"cos_{name}_minus"] = -np.where(order > 0, b.dot(axis), a.dot(axis))
-    return projections
+@kernel
+def _angles(tops: Array, analysers: Array, order: Array, count: int) -> Array:
+    """cos_theta, c_hel, c_han and, for a larger `count`, the `_PROJECTIONS`. Vectors are (4, the two tops, pairs)."""
+    angles = np.full((count, len(order)), np.nan)
+    for i, sign in enumerate(order):
+        first, second = _vector(tops, 0, i), _vector(tops, 1, i)
+        pair = first[0] + second[0], first[1] + second[1], first[2] + second[2], first[3] + second[3]
+        first, second = _at_rest(first, pair), _at_rest(second, pair)
+        a = _direction(_at_rest(_at_rest(_vector(analysers, 0, i), pair), first))
+        b = _direction(_at_rest(_at_rest(_vector(analysers, 1, i), pair), second))
+        k = _direction(first)
+        angles[0, i], angles[1, i], angles[2, i] = sign * k[2], _dot(a, b), _dot(a, b) - 2 * _dot(a, k) * _dot(b, k)
+        if count > len(_PROJECTIONS) and not np.isnan(angles[1, i]):
+            x, y, z = sign * k[0], sign * k[1], sign * k[2]
+            across = np.sign(z) / np.hypot(x, y)
+            n = -across * y, across * x, 0.0, 0.0
+            r = -z * n[1], z * n[0], x * n[1] - y * n[0], 0.0
+            plus, minus = (a, b) if sign > 0 else (b, a)
+            for place, axis in enumerate(((x, y, z, 0.0), r, n)):
+                angles[3 + 2 * place, i], angles[4 + 2 * place, i] = _dot(plus, axis), -_dot(minus, axis)
+    return angles
+
+
+@kernel
+def _vector(vectors: Array, top: int, pair: int) -> _Vector:
+    return vectors[0, top, pair], vectors[1, top, pair], vectors[2, top, pair], vectors[3, top, pair]
+
+
+@kernel
+def _dot(a: _Vector, b: _Vector) -> float:
+    """Of the momenta."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def _direction(vector: _Vector) -> _Vector:
+    scale = 1 / np.sqrt(_dot(vector, vector))
+    return scale * vector[0], scale * vector[1], scale * vector[2], 0.0
+
+
+@kernel
+def _at_rest(vector: _Vector, frame: _Vector) -> _Vector:
+    mass = np.sqrt(frame[3] ** 2 - _dot(frame, frame))
+    energy = (vector[3] * frame[3] - _dot(vector, frame)) / mass
+    share = (vector[3] + energy) / (frame[3] + mass)
+    return vector[0] - share * frame[0], vector[1] - share * frame[1], vector[2] - share * frame[2], energy
 
 
 def _columns(tops: ak.Array) -> dict[str, Array]:
