@@ -69,7 +69,7 @@ def draw(page):
     page.text(
         "All have the inputs and the training samples of `ttdm`, and only the MLP works out masses from those inputs. "
         "*Augmented* is a jet scale of 0.2 and a resolution of 0.1. *Steady scores* adds the penalty `scores: 0.1` to "
-        "that, and *steady* adds `scores: 0.003, yields: 0.05`. The steady MLP is `ttdm`. Each model is trained once. "
+        "that, and *steady* adds `yields: 0.03`. The steady MLP is `ttdm`. Each model is trained once. "
         "The uncertainties are those of the test samples, which all rows share."
     )
     page.table(efficiencies(study, "ours"))

@@ -181,6 +181,8 @@ def test_the_studies_run(dark_matter, tmp_path):
         assert done.returncode == 0, done.stderr
         return json.loads((tmp_path / "out.json").read_text())
 
+    for sample in ("ttDM_100", "dilepton"):  # a training reads a file once, under however many names
+        (dark_matter / f"{sample}_more.root").symlink_to(f"{sample}.root")
     rows = study("systematics.py", "--set-ups", "ours", "--algorithms", "bdt")
     assert len(rows) == 2 * 6
     assert all(row["background, fixed cut"][0] > 0.012 for row in rows if row["size"] == 0.5)

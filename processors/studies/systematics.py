@@ -27,7 +27,7 @@ SCAN = {"jet_scale": [-0.2, 0.2, 0.5], "jet_resolution": [0.2, 0.5]}
 
 
 class SetUp(NamedTuple):
-    training_files: str
+    training_files: tuple
     test_files: str
     settings: dict
     trainings: dict
@@ -43,9 +43,9 @@ OURS = {
 THEIRS = dict.fromkeys(("mlp", "mlp-small", "bdt", "svm", "fisher"), ("nominal", "smeared"))
 RAW = {"variables": LABORATORY, "epochs": 15, "batch_size": 128}
 SET_UPS = {
-    "ours": SetUp("", "_test", TTDM, OURS),
-    "talk": SetUp("_small", "_test", RAW, THEIRS),
-    "talk_particles": SetUp("_particle", "_particle_test", RAW, THEIRS),
+    "ours": SetUp(("", "_more"), "_test", TTDM, OURS),
+    "talk": SetUp(("_small",), "_test", RAW, THEIRS),
+    "talk_particles": SetUp(("_particle",), "_particle_test", RAW, THEIRS),
 }
 
 
@@ -58,7 +58,9 @@ def trained(folder, name, algorithm, training):
     if name == "ours" and algorithm in ("svm", "linear"):  # their one layer has further to go in as few steps
         settings |= {"learning_rate": 0.03}
     if not path.exists():
-        signal, background = (folder / f"{sample}{set_up.training_files}.root" for sample in ("ttDM_100", "dilepton"))
+        signal, background = (
+            [folder / f"{sample}{part}.root" for part in set_up.training_files] for sample in ("ttDM_100", "dilepton")
+        )
         hepreco.train(signal, path, background=background, **settings)
     return path
 

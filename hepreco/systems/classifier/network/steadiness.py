@@ -27,7 +27,7 @@ class Steadiness(Settings):
     @model_validator(mode="after")
     def _acts(self) -> Self:
         if not (self.scores or self.yields):
-            raise ValueError("scores and yields are both 0; give one a weight, such as yields: 0.05")
+            raise ValueError("scores and yields are both 0; give one a weight, such as yields: 0.03")
         return self
 
 
