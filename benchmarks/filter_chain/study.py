@@ -4,6 +4,7 @@ usage: python benchmarks/filter_chain/study.py FOLDER DELPHES
 
 FOLDER is as `make filter-chain-study` leaves it, and DELPHES is the program DelphesHepMC3. The plain sample is
 chain_test.root. Its records go through `hepreco filter` and Delphes again, each time with other seeds for both.
+The speedup depends on a few events with large weights, so it also takes those of chain_test_more.root.
 """
 
 import re
@@ -61,9 +62,13 @@ def chain(folder, delphes, seed):
     return output
 
 
+def scores(model, path):
+    return np.concatenate([model.card.score_records(model.network, records) for records in read_records(str(path))])
+
+
 def speedups(card, score, passes, times):
     """With the measured times of generator and filter, for a costly simulation and for Delphes itself."""
-    print(f"AUC {roc_auc_score(passes, score):.4f}")
+    print(f"{len(passes)} events, retention {passes.mean():.2%}, AUC {roc_auc_score(passes, score):.4f}")
     resamples = np.random.default_rng(0).poisson(size=(200, len(passes)))
     for simulation in (100 * times["generation"], times["simulation"]):
         costs = card.costs.model_copy(update=times | {"simulation": simulation})
@@ -125,9 +130,9 @@ def main(folder, delphes):
     times = {stage: 1000 * cpu_seconds(path) / len(passes) for stage, path in logs.items()}
     print("ms an event:", ", ".join(f"{stage} {time:.2f}" for stage, time in times.items()))
     over_chains(model, outputs, passes, values)
-    card, batches = model.card, read_records(str(folder / "chain_test.hepmc3.zst"))
-    score = np.concatenate([card.score_records(model.network, records) for records in batches])
-    speedups(card, score, passes, times)
+    card, score = model.card, scores(model, folder / "chain_test.hepmc3.zst")
+    further = scores(model, folder / "chain_test_more.hepmc3.zst"), selected(folder / "chain_test_more.root", model)[0]
+    speedups(card, *map(np.append, (score, passes), further), times)
     over_draws(card.variables, card.keep(score, card.costs), passes, values)
 
 
