@@ -23,6 +23,7 @@ SAMPLES = {
 FILES = {"all-hadronic": "hadronic.root", "lepton+jets": "lepton_jets.root", "dilepton": "dilepton.root"}
 DRAWS = 49  # a true value is then equally likely to take any of 50 places among them, and 34 of those are 68%
 MASS_EDGES = (340, 380, 420, 460, 500, 550, 600, 700, 800, 1000, 1200)
+OBSERVABLES = ("mass", "pt", "rapidity")
 THRESHOLD = 400
 FEWEST_TOPS = 100
 
@@ -69,13 +70,14 @@ def posterior(given):
     paths |= {f"Delphes, {channel}": given.files / name for channel, name in FILES.items()}
     coverages, spectra = [], {}
     for label, path in paths.items():
-        pairs = _predicted(given.model, path)[2:]
+        sample, _, *pairs = _predicted(given.model, path)
         point, draws, true = (numbers(pair.mass) for pair in pairs)
-        cells = []
-        for name in ("mass", "pt", "rapidity"):
-            place = (numbers(pairs[1][name]) < numbers(pairs[2][name])[:, None]).sum(axis=1)
-            cells.append(measured(percent, (place >= 8) & (place < 42)))
-        coverages.append([label, len(true), *cells])
+        places = [(numbers(pairs[1][name]) < numbers(pairs[2][name])[:, None]).sum(axis=1) for name in OBSERVABLES]
+        rows = {label: np.ones(len(true), bool)}
+        if label == "tt-dilepton":
+            rows["the same, with both leptons selected"] = sample.in_channel("dilepton")
+        for name, kept in rows.items():
+            coverages.append([name, kept.sum(), *(measured(percent, ((p >= 8) & (p < 42))[kept]) for p in places)])
         if label == "tt":
             spectra["tt, predictions"] = _excess(point[:, None], true)
         spectra[label] = _excess(draws, true)
@@ -101,7 +103,7 @@ def probabilities(given):
     jets, has_lepton = jet_indices(tops), ak.to_numpy(~ak.is_none(tops.neutrino, axis=1))
     leptonic_charge = numbers(sample.truth.charge * ~sample.truth.hadronic)
     same_lepton = ~has_lepton[:, :, None] | (numbers(tops.charge)[:, :, None] == leptonic_charge[:, None])
-    right = (same_jets(jets, sample.true_jets) & same_lepton).any(axis=2)
+    right = (same_jets(jets, _each_jet_once(sample.true_jets)) & same_lepton).any(axis=2)
     kinds = {"three jets": (jets >= 0).all(axis=2), "b jet and lepton": has_lepton & (jets[..., 0] >= 0)}
     kinds["the others"] = ~np.any(list(kinds.values()), axis=0)
     stated, rows = numbers(tops.p_jets), []
@@ -113,6 +115,12 @@ def probabilities(given):
             cells.append(measured(percent, excess) if len(excess) >= FEWEST_TOPS else "")
         rows.append([f"{tenth / 10}-{(tenth + 1) / 10}", *cells])
     yield "tt: the fraction of tops whose jets are right, less their mean p_jets, in points", ["p_jets", *kinds], rows
+
+
+def _each_jet_once(jets):
+    """A top whose quarks share a jet has left only two jets, and those are what p_jets speaks of."""
+    is_repeat = np.tril(jets[..., :, None] == jets[..., None, :], -1).any(axis=-1)
+    return np.where(is_repeat, -1, jets)
 
 
 def spin(given):
