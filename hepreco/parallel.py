@@ -19,6 +19,8 @@ from hepreco.errors import HeprecoError
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+# By default loky takes 300 MB more than after the first task for a leak, and restarts the worker with a warning.
+_ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 
 
 class Processes:
@@ -56,7 +58,9 @@ class Processes:
 
     def _started(self) -> loky.ProcessPoolExecutor:
         # Unlike the standard library's pool, loky's neither forks nor asks scripts for a `__main__` guard.
-        self._pool = self._pool or loky.ProcessPoolExecutor(self._workers, initializer=_serve, initargs=(os.getpid(),))
+        self._pool = self._pool or loky.ProcessPoolExecutor(
+            self._workers, initializer=_serve, initargs=(os.getpid(),), env=_ROOM_TO_GROW
+        )
         return self._pool
 
 

@@ -14,6 +14,7 @@ from helpers import HEPRECO, OTHER_SAMPLE, SAMPLE, analysis_file, assert_same_re
 
 import hepreco
 from hepreco import api
+from hepreco.parallel import Processes
 
 SETTINGS = {
     "luminosity": 2,
@@ -119,3 +120,13 @@ def test_only_work_under_the_same_conditions_is_resumed(tmp_path, monkeypatch, c
         "golden JSON": lambda: (tmp_path / "golden.json").write_text(json.dumps({"1": [[1, 2]]})),
     }[change]()
     assert run(tmp_path, **settings).provenance["resumed_chunks"] == (change == "nothing")
+
+
+def test_a_worker_that_needs_more_memory_is_not_restarted():
+    def work(size):
+        time.sleep(1.1 * bool(size))  # loky looks at the memory once a second
+        os.__dict__.setdefault("held", []).append(b"x" * size)
+        return os.getpid()
+
+    with Processes(2) as processes:
+        assert len(set(processes.map(work, [0, 0, 320_000_000, 320_000_000, 1, 1]))) <= 2
