@@ -23,13 +23,17 @@ tttt_1 := $(WORK)/tttt.lhe --no-detector --seed 111
 tttt_2 := $(WORK)/tttt.lhe --no-detector --seed 112
 dilepton := tt-dilepton -n 120000 --seed 113
 ttDM_100 := ttDM -n 60000 --seed 114
-VARIED := --settings processors/generation/varied_detector.yaml
-$(foreach n,1 2 3 4 5 6 9,$(eval tt_varied_$n := tt -n 100000 --seed 13$n $(VARIED)))
-tt_varied_10 := tt -n 100000 --seed 140 $(VARIED)
-dilepton_varied_1 := tt-dilepton -n 100000 --seed 141 $(VARIED)
-dilepton_varied_2 := tt-dilepton -n 100000 --seed 142 $(VARIED)
-heavy_varied := tt-heavy -n 40000 --seed 151 $(VARIED)
-ttH_varied := ttH -n 60000 --seed 152 $(VARIED)
+dilepton_more := tt-dilepton -n 200000 --seed 123
+ttDM_100_more := ttDM -n 80000 --seed 124
+VARIED := --settings processors/generation/varied_detector
+TT_SEEDS := 171 172 173 174 175 176 177 178 181 182
+SOFTER_SEEDS := 186 187 188
+$(foreach seed,$(TT_SEEDS),$(eval tt_varied_$(seed) := tt -n 100000 --seed $(seed) $(VARIED).yaml))
+$(foreach seed,$(SOFTER_SEEDS),$(eval tt_softer_$(seed) := tt -n 100000 --seed $(seed) $(VARIED)_softer_shower.yaml))
+heavy_varied := tt-heavy -n 40000 --seed 191 $(VARIED).yaml
+dilepton_varied_1 := tt-dilepton -n 100000 --seed 192 $(VARIED).yaml
+dilepton_varied_2 := tt-dilepton -n 100000 --seed 193 $(VARIED).yaml
+ttH_varied := ttH -n 80000 --seed 194 $(VARIED).yaml
 
 .PHONY: models demo-samples
 .SECONDARY:
@@ -71,20 +75,18 @@ $(WORK)/gn1.onnx: $(WORK)/tt_tracks.root $(WORK)/zprime_tracks.root
 $(WORK)/filter-upsilon4s-first.onnx: $(WORK)/upsilon.root
 $(WORK)/filter-upsilon4s.onnx: $(WORK)/upsilon.root $(WORK)/filter-upsilon4s-first.onnx
 
-# How the shipped cpt differs from a remade one: its first two stages saw events without spin correlations and with
-# yes-or-no b-tags, the third's loss had no pair-mass terms and a PRODUCTS_WEIGHT of 0.12, and only in the last were
-# the leptons' stored masses hidden from the network.
-$(WORK)/cpt-third.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 9 10) $(WORK)/cpt-second.onnx \
+# The shipped cpt's start differs from a remade cpt-third: it had about an hour, on 770,000 further events of detectors
+# that varied less, and its first two stages saw events without spin correlations.
+$(WORK)/cpt-third.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,$(TT_SEEDS)) $(WORK)/cpt-second.onnx \
 	| $(WORK)/heavy_varied.root $(WORK)/dilepton_varied_1.root
-$(WORK)/cpt-fourth.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,1 2 3 4 5 6 9 10) $(WORK)/ttH_varied.root $(WORK)/cpt-third.onnx \
-	| $(WORK)/dilepton_varied_2.root
-$(WORK)/cpt.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,3 4 5 6) $(WORK)/ttH_varied.root $(WORK)/cpt-fourth.onnx
-$(WORK)/cpt-third.onnx $(WORK)/cpt-fourth.onnx $(WORK)/cpt.onnx $(WORK)/gn2.onnx:
+$(WORK)/cpt.onnx: $(patsubst %,$(WORK)/tt_varied_%.root,$(TT_SEEDS)) $(patsubst %,$(WORK)/tt_softer_%.root,$(SOFTER_SEEDS)) \
+	$(WORK)/tt_tracks_varied.root $(WORK)/ttH_varied.root $(WORK)/cpt-third.onnx | $(WORK)/dilepton_varied_2.root $(WORK)/dilepton.root
+$(WORK)/cpt-third.onnx $(WORK)/cpt.onnx $(WORK)/gn2.onnx:
 	cp processors/training/$(basename $(@F)).yaml $(WORK)
 	$(TRAIN) --settings $(basename $@).yaml
 
-$(WORK)/ttdm.onnx: $(WORK)/ttDM_100.root | $(WORK)/dilepton.root
-	$(TRAIN) $(OWN_SETTINGS) --background $(WORK)/dilepton.root
+$(WORK)/ttdm.onnx: $(WORK)/ttDM_100.root $(WORK)/ttDM_100_more.root | $(WORK)/dilepton.root $(WORK)/dilepton_more.root
+	$(TRAIN) $(OWN_SETTINGS) $(addprefix --background ,$(filter %.root,$|))
 
 $(WORK)/%.onnx:
 	$(TRAIN) $(OWN_SETTINGS)

@@ -20,8 +20,8 @@ _WIDTH, _PAIR_WIDTH = 32, 48
 _LARGEST_SCORE = 20  # keeps products of exponentials within single precision
 _EXCLUDED = -1e4
 # In the choice, but not in the probabilities: a jet is named unless its absence is e^4 times as likely, and a lepton
-# exactly when it more likely than not comes from a top.
-_JET_BONUS, _LEPTON_BONUS = 4, 15
+# exactly when it has this chance to come from a top. An analysis that selects a lepton takes it for a top's.
+_JET_BONUS, _LEPTON_BONUS, _LEPTON_CHANCE = 4, 15, 0.1
 
 # Candidates count from 1, and 0 stands for a missing product. Groups of the first k candidates come before all
 # others, so a smaller event uses the start of each table. Each member of a group takes a turn as the b.
@@ -132,7 +132,7 @@ class AssignmentHead(nn.Module):
         size, n = candidates.shape[1], scores.shape[1]
         as_b, as_w, disjoint = self.as_b[:size, :n], self.as_w[:size, :n], self.disjoint[:n, :n]
         used = probability @ (as_b + as_w).T
-        bonus = torch.where(is_lepton > 0, _LEPTON_BONUS * (used - 0.5).sign(), _JET_BONUS)
+        bonus = torch.where(is_lepton > 0, _LEPTON_BONUS * (used - _LEPTON_CHANCE).sign(), _JET_BONUS)
         merit = scores + bonus @ (as_b + as_w)
 
         def best_beside(taken: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from hepreco.systems.tops.card import W_MASS
 from hepreco.systems.tops.network.geometry import GEV, Particles
 from hepreco.systems.tops.network.loss import DETAIL_WEIGHT, cheapest_pairing, detail_loss, ownership, stage_costs
-from hepreco.systems.tops.network.top_pair import PairEstimate
+from hepreco.systems.tops.network.top_pair import PairEstimate, as_particles
 from hepreco.systems.tops.posterior import BELOW_DIAGONAL, COLUMNS, DIMENSIONS, LOG_DIAGONAL, LOGIT, MEAN, ROWS
 
 # How much each term shapes the shared layers, beside the distance between predicted and true tops.
@@ -15,8 +15,9 @@ PRODUCTS_WEIGHT = 0.2
 DOWN_TYPE_WEIGHT = 0.03
 DECAY_WEIGHT = 0.05
 PAIR_MASS_WEIGHT = 1.0
+SPIN_WEIGHT = 1.0
 POSTERIOR_WEIGHT = 0.03
-SPECTRUM_WEIGHT = 0.2
+SPECTRUM_WEIGHT = 0.4
 _SPECTRUM_EDGES = (360, 380, 420, 470, 550, 650, 800, 1000, 1200)  # GeV
 
 
@@ -34,6 +35,7 @@ def pair_loss(found: PairEstimate, batch: dict[str, Tensor], hypothesis_index: T
         ((cost * pairing).sum(2) + OWNERSHIP_WEIGHT * unowned_cost).mean()
         + DETAIL_WEIGHT * detail_loss(found.details, found.stages[-1].detach(), true, batch["kinds"])
         + PAIR_MASS_WEIGHT * (mass_ratio * mass_ratio + 1e-3).sqrt().mean()
+        + SPIN_WEIGHT * _spin_loss(found, pairing @ true, batch["objects"])
         + PRODUCTS_WEIGHT * products
         + DOWN_TYPE_WEIGHT * down_type
         + DECAY_WEIGHT * _decay_loss(found, pairing @ batch["w"], pairing @ batch["neutrino"], pairing @ batch["kinds"])
@@ -44,6 +46,29 @@ def pair_loss(found: PairEstimate, batch: dict[str, Tensor], hypothesis_index: T
 
 def _log_pair_mass(tops: Tensor) -> Tensor:
     return Particles.from_cartesian(Particles.in_gev(tops).cartesian().sum(-2)).mass.log()
+
+
+def _spin_loss(found: PairEstimate, true: Tensor, objects: Tensor) -> Tensor:
+    """The miss in the cosine between two leptons, each in its top's frame. It is sensitive to what the rest is not."""
+    dileptonic = found.lepton.amax(-1).amin(-1) > 0
+    leptons = (found.lepton @ as_particles(objects).cartesian())[dileptonic]
+    predicted, wanted = (_c_hel(tops[dileptonic], leptons) for tops in (found.stages[-1], true))
+    return ((predicted - wanted).square() + 1e-2).sqrt().sum() / len(true)
+
+
+def _c_hel(tops: Tensor, leptons: Tensor) -> Tensor:
+    tops = Particles.in_gev(tops).cartesian()
+    pair = tops.sum(1, keepdim=True)
+    first, second = _at_rest(_at_rest(leptons, pair), _at_rest(tops, pair))[..., :3].unbind(1)
+    return nn.functional.cosine_similarity(first, second)
+
+
+def _at_rest(vectors: Tensor, frame: Tensor) -> Tensor:
+    """Cartesian four-vectors in the rest frame of others."""
+    (momentum, energy), (along, total) = vectors.split(3, -1), frame.split(3, -1)
+    mass = (total.square() - along.square().sum(-1, keepdim=True)).clamp(min=1e-2).sqrt()
+    boosted = (energy * total - (momentum * along).sum(-1, keepdim=True)) / mass
+    return torch.cat([momentum - along * (energy + boosted) / (total + mass), boosted], -1)
 
 
 def _assignment_losses(found: PairEstimate, rows: Tensor, hypothesis_index: Tensor) -> tuple[Tensor, Tensor]:

@@ -56,7 +56,7 @@ class TopPairTransformer(Transformer):
 
     def forward(self, objects: Tensor) -> tuple[Tensor, ...]:
         """From (events, objects, `inputs.COLUMNS`) to `card.PAIR_OUTPUTS`."""
-        found, particles = self.estimate(objects), _particles(objects)
+        found, particles = self.estimate(objects), as_particles(objects)
         products, lepton = found.choice.products, found.lepton
         has_lepton = lepton.amax(-1, keepdim=True)
         slots = torch.cat([products * (1 - lepton.unsqueeze(2)), lepton.unsqueeze(2)], 2)
@@ -89,7 +89,7 @@ class TopPairTransformer(Transformer):
                 (Kind.EXTRA_JET, Kind.EXTRA_B_JET),
             )
         )
-        seen = _particles(objects)
+        seen = as_particles(objects)
         centre = centre_of(seen.px, seen.py, seen.rapidity, 1 - is_met - is_extra)
         particles = Particles.of(seen.px, seen.py, (1 - is_met) * (seen.rapidity - centre), seen.mass)
 
@@ -143,7 +143,7 @@ class TopPairTransformer(Transformer):
         return particles.summed(weights), state, tokens, weights, relation[..., 2:]
 
 
-def _particles(objects: Tensor) -> Particles:
+def as_particles(objects: Tensor) -> Particles:
     pt, eta, phi, mass, kind = objects[..., :5].unbind(-1)
     for particle, own in _MASSES.items():
         mass = torch.where(kind == particle, own, mass)
