@@ -107,7 +107,6 @@ def draw(page):
             against_size(page, saved, study, f"{set_up}_{variation}", curves, variation, RESET, lines)
 
     page.heading("The top model")
-    page.text("These results are of an earlier cpt, with the network of cpt-ttH and trained on one detector.")
     scan = Saved("tops_scan")
     page.table(scan.tables["robustness_tops"])
     page.figures(scan, "robustness_*")

@@ -134,10 +134,6 @@ def further_studies(page, talk, four):
     page.heading("Top pairs, by decay channel")
     for name in ("pair_width", "pair_jets", "pair_coverage", "pair_spin"):
         page.table(detector.tables[name], only=lambda row: row[0] == "tt")
-    page.text(
-        "In these saved results each draw has its top's analyser. `cpt` also draws a hadronic top's analyser, "
-        "so its intervals of c_hel and c_han cover more than this table says; docs/top-pairs.md has the figures."
-    )
     page.figures(detector, "pairs_tt_cpt_mass_*", "pairs_tt_cpt_c_hel_dilepton")
 
     page.heading("Uncertainties and probabilities")
@@ -154,7 +150,6 @@ def further_studies(page, talk, four):
     page.figures(detector, "tops_tt_cpt_coverage_*", "tops_tt_cpt_probabilities")
 
     page.heading("Fine-tuning to another detector")
-    page.text("These results are of an earlier cpt, with the network of cpt-ttH and trained on one detector.")
     page.table(Saved("tops_fine_tuning").tables["resolution"], only=lambda row: row[2] == "all")
 
 

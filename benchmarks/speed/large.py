@@ -73,4 +73,4 @@ def workers(inputs):
     jobs = (1, "--no-plots"), (1,), (2,)
     bare, one, two = as_commands(*(command(inputs, analysis(inputs), "--workers", *job) for job in jobs), repeats=1)
     yield f"large analysis, by the clock: {bare.wall:.0f} s and {bare.gigabytes:.2f} GB without figures"
-    yield f"large analysis with its figures: {one.wall:.0f} s on one worker, and {two.wall:.0f} s on two"
+    yield f"large analysis with all figures: {one.wall:.0f} s on one worker, and {two.wall:.0f} s on two"

@@ -104,7 +104,7 @@ def workers(inputs):
     """By the clock. A small job is subtracted, to take out the start-up."""
     generate = ["-m", "hepreco", "generate", "tt", "-o", inputs.output / "generated.root", "-n"]
     jobs = {
-        "run": [command(inputs, inputs.file("tt", n), "--no-plots") for n in (100_000, 1_000_000)],
+        "run": [command(inputs, inputs.file("tt", n), "--no-plots") for n in (100_000, MANY)],
         "generate": [[*generate, n] for n in (4000, 24_000)],
     }
     for name, sizes in jobs.items():

@@ -27,7 +27,7 @@ ttH_particle_test := ttH -n 60000 --no-detector --seed 207
 tttt_test := $(WORK)/tttt_test.lhe --no-detector --seed 212
 ttW_test := $(WORK)/ttW_test.lhe --no-detector --seed 213
 tt_particle_test := tt -n 30000 --no-detector --seed 214
-tt_200k := tt -n 200000 --seed 101
+tt_100k := tt -n 100000 --seed 125
 tt_coarse := tt -n 20000 --seed 117 --settings processors/generation/coarse_detector.yaml
 tt_coarse_test := tt -n 20000 --seed 219 --settings processors/generation/coarse_detector.yaml
 SIZES := 2 10 50 200
@@ -54,9 +54,9 @@ $(WORK)/gcn_200k.onnx: $(WORK)/ttH_particle_200k.root
 $(WORK)/deep_sets_200k.onnx: $(WORK)/ttH_particle_200k.root
 	$(TRAIN) --epochs 8 --network deep-sets
 
-$(WORK)/cpt_nominal.onnx: $(WORK)/tt_200k.root
+$(WORK)/cpt_nominal.onnx: $(WORK)/tt_100k.root
 	$(TRAIN) --start-from cpt --epochs 2
-$(WORK)/cpt_augmented.onnx: $(WORK)/tt_200k.root
+$(WORK)/cpt_augmented.onnx: $(WORK)/tt_100k.root
 	$(TRAIN) --start-from cpt --epochs 2 $(OWN_SETTINGS)
 $(WORK)/fine_tuned.onnx: $(WORK)/tt_coarse.root
 	$(TRAIN) --start-from cpt
@@ -99,7 +99,7 @@ dilepton_particle_test := tt-dilepton -n 14000 --no-detector --seed 217
 ttDM_100_particle_test := ttDM -n 2000 --no-detector --seed 218
 
 systematics-studies: $(WORK)/ttdm.done \
-	$(call in_work,$(foreach s,dilepton ttDM_100,$s.root $s_small.root $s_particle.root $s_particle_test.root))
+	$(call in_work,$(foreach s,dilepton ttDM_100,$s.root $s_more.root $s_small.root $s_particle.root $s_particle_test.root))
 	$(RUN) processors/studies/systematics.py $(WORK) -o plots/results/systematics.json
 	$(RUN) processors/studies/systematics_fit.py $(WORK) -o plots/results/systematics_fit.json
 
@@ -125,8 +125,9 @@ $(WORK)/filter.done: $(WORK)/upsilon_test.root
 CHAIN ?= $(CONDA_PREFIX)
 chain_train := 25000 108
 chain_test := 20000 220
+chain_test_more := 45000 109
 
-filter-chain-study: $(call in_work,chain_test.root filter-delphes.onnx)
+filter-chain-study: $(call in_work,chain_test.root chain_test_more.root filter-delphes.onnx)
 	$(RUN) benchmarks/filter_chain/study.py $(WORK) $(CHAIN)/bin/DelphesHepMC3
 
 $(WORK)/pythia_to_hepmc:
@@ -137,7 +138,7 @@ $(WORK)/pythia_to_hepmc:
 $(WORK)/chain.tcl: | $(WORK)/pythia_to_hepmc
 	cat $(CHAIN)/cards/delphes_card_ATLAS.tcl benchmarks/filter_chain/changes.tcl > $@
 
-$(WORK)/chain_train.root $(WORK)/chain_test.root: $(WORK)/%.root: | $(WORK)/chain.tcl
+$(call in_work,chain_train.root chain_test.root chain_test_more.root): $(WORK)/%.root: | $(WORK)/chain.tcl
 	benchmarks/filter_chain/plain.sh $(CHAIN) $(WORK)/$* $($*)
 
 $(WORK)/filter-delphes.onnx: $(WORK)/chain_train.root
