@@ -53,6 +53,8 @@ def _may_pass(error: BaseException) -> bool:
 
 def _explained(error: Exception, remote: bool, branch: str | None) -> HeprecoError:
     """Only a fault of the file or its server is an `UnreadableFileError`, which a run may be told to skip."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):  # and so no import can work
+        return HeprecoError("too many files are open; keep fewer results of hepreco.read, or raise ulimit -n")
     import aiohttp
 
     tries = f", in {TRIES} tries" if remote and _may_pass(error) else ""
@@ -69,8 +71,6 @@ def _explained(error: Exception, remote: bool, branch: str | None) -> HeprecoErr
         return UnreadableFileError("is a directory, not a file")
     if isinstance(error, PermissionError):
         return UnreadableFileError("permission denied")
-    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
-        return HeprecoError("too many files are open; keep fewer results of hepreco.read, or raise ulimit -n")
     if isinstance(error, OSError) and (error.errno or remote):
         return UnreadableFileError(f"cannot be read{tries} ({error.strerror or one_line(error)})")
     subject = f"the branch {branch} " if branch else ""
