@@ -40,7 +40,7 @@ def assigned_mass(trained_on_even, trained_on_odd, e):
     orders = ORDERS[np.minimum(n_jets, 6) * ak.fill_none(e.two_b, False).to_numpy()]
     event = np.repeat(np.arange(len(orders)), ak.num(orders))
     rows = [(np.cumsum(n_jets) - n_jets)[event] + ak.flatten(role).to_numpy() for role in ak.unzip(orders)]
-    w1, w2, b, other_b, lepton = *(vectors(jets)[own] for own in rows), vectors(ak.firsts(e.leptons))[event]
+    w1, w2, b, other_b, lepton = *vectors(jets)[np.stack(rows)], vectors(ak.firsts(e.leptons))[event]
     top = (w := w1.to_xyzt() + w2) + b
     # The trees were trained on differences in phi that are not wrapped.
     features = [np.hypot(p.eta - q.eta, p.phi - q.phi) for p, q in ((lepton, other_b), (w1, w2), (w1, b), (w2, b))]

@@ -61,7 +61,7 @@ FUNCTIONS = {
     "combinations": "objects, size",
 }
 """The functions of the language, with their arguments."""
-_WORTH_REMEMBERING = ("count", "any", "all", "combinations", *_REDUCTIONS)
+_WORTH_REMEMBERING = ("count", "any", "all", "combinations", "top_pair", *_REDUCTIONS)
 _written = lru_cache(maxsize=4096)(ast.unparse)
 
 

@@ -65,10 +65,7 @@ class Names:
         return things.field(name)
 
     def pair_of(self, tops: Things, written: str) -> Value:
-        if written not in self._values:
-            pair = top_pair(self.events, as_awkward(tops, self.events))
-            self._values[written] = value_of(written, pair, self.rows)
-        return self._values[written]
+        return value_of(written, top_pair(self.events, as_awkward(tops, self.events)), self.rows)
 
     def linked(self, stored: ValueT, index: Column, written: str) -> ValueT:
         """The entries of a stored list that an index field points to; absent for -1, and past the list's end."""
